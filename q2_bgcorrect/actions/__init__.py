@@ -1,0 +1,1 @@
+"""Thin actions: align the inputs, call the core, wrap the outputs."""

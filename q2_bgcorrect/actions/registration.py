@@ -1,0 +1,100 @@
+"""`@action` keeps each registration beside its function, and gives every action `threads`."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any, Literal, get_args, get_origin
+
+from qiime2.plugin import Citations, Plugin
+
+from ..core.parallel import using_threads
+from .examples import ExampleInput
+from .signatures import SHARED_PARAMETERS, Field
+
+
+@dataclass(frozen=True)
+class action:
+    """Describes the decorated function to QIIME 2. Its docstring becomes the help text.
+
+    `example` maps argument names to values or to `ExampleInput`s.
+    """
+
+    kind: Literal["method", "visualizer", "pipeline"]
+    title: str
+    inputs: Mapping[str, Field]
+    cite: Sequence[str]
+    example: Mapping[str, Any]
+    parameters: Mapping[str, Field] = field(default_factory=dict)
+    outputs: Mapping[str, Field] = field(default_factory=dict)
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def run(*args: Any, threads: int = 0, **kwargs: Any) -> Any:
+            with using_threads(threads):
+                return function(*args, **kwargs)
+
+        # QIIME 2 wants a pipeline's arguments to be annotated all alike or not at all.
+        signature = inspect.signature(function)
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        arguments = [
+            *signature.parameters.values(),
+            inspect.Parameter("threads", kind, default=0, annotation=int),
+        ]
+        if self.kind == "pipeline":
+            bare = [argument.replace(annotation=argument.empty) for argument in arguments]
+            signature = inspect.Signature(bare)
+            run.__annotations__ = {}
+        else:
+            returns = signature.return_annotation
+            if get_origin(returns) is tuple:  # Older releases read only a plain tuple of views.
+                returns = get_args(returns)
+            signature = inspect.Signature(arguments, return_annotation=returns)
+            run.__annotations__ = {**function.__annotations__, "threads": int, "return": returns}
+        vars(run).update(__signature__=signature, registration=self)
+        return run
+
+    def register(self, plugin: Plugin, citations: Citations, function: Callable[..., Any]) -> None:
+        described = {**SHARED_PARAMETERS, **self.parameters}
+        parameters = {
+            name: described[name]
+            for name in inspect.signature(function).parameters
+            if name not in (*self.inputs, "ctx", "output_dir")
+        }
+        details: dict[str, Any] = {}
+        groups = {"input": self.inputs, "parameter": parameters, "output": self.outputs}
+        for group, fields in groups.items():
+            if fields or group != "output":
+                types = {name: qiime_type for name, (qiime_type, _) in fields.items()}
+                details[f"{group}s"] = list(types.items()) if group == "output" else types
+                details[f"{group}_descriptions"] = {
+                    name: text for name, (_, text) in fields.items()
+                }
+        getattr(plugin, f"{self.kind}s").register_function(
+            function=function,
+            name=self.title,
+            description=" ".join((function.__doc__ or "").split()),
+            citations=[citations[key] for key in self.cite],
+            examples={"simulated_studies": functools.partial(self._show, function.__name__)},
+            **details,
+        )
+
+    def _show(self, action_id: str, use: Any) -> None:
+        def declared(value: Any) -> Any:
+            if isinstance(value, list):
+                return [declared(item) for item in value]
+            return value.declare(use) if isinstance(value, ExampleInput) else value
+
+        outputs = list(self.outputs) or ["visualization"]
+        use.action(
+            use.UsageAction(plugin_id="bgcorrect", action_id=action_id),
+            use.UsageInputs(**{name: declared(value) for name, value in self.example.items()}),
+            use.UsageOutputNames(**{name: name for name in outputs}),
+        )
+
+
+def register_actions(plugin: Plugin, citations: Citations, module: ModuleType) -> None:
+    for member in vars(module).values():
+        if inspect.isfunction(member) and hasattr(member, "registration"):
+            member.registration.register(plugin, citations, member)

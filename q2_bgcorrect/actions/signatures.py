@@ -1,0 +1,65 @@
+"""Types and parameters that many actions share. Each is a pair: (QIIME 2 type, help)."""
+
+from typing import Any
+
+from q2_types.feature_table import FeatureTable, Frequency, RelativeFrequency
+from qiime2.plugin import Int, List, Metadata, Range, Str, TypeMatch
+
+from ..artifacts.tables import Unconstrained
+
+Field = tuple[Any, str]
+
+COUNTS = FeatureTable[Frequency]
+PROPORTIONS = FeatureTable[RelativeFrequency]
+ABUNDANCES = FeatureTable[Frequency | RelativeFrequency]
+LOG_SCALE = FeatureTable[Unconstrained]
+ANY_TABLE = FeatureTable[Frequency | RelativeFrequency | Unconstrained]
+POSITIVE_INT = Int % Range(1, None)
+
+COUNTS_INPUT: Field = (COUNTS, "Raw read counts.")
+ABUNDANCES_INPUT: Field = (ABUNDANCES, "Counts, proportions or percentages.")
+ANY_TABLE_INPUT: Field = (ANY_TABLE, "Counts, proportions or log-scale values.")
+LOG_SCALE_INPUT: Field = (
+    LOG_SCALE,
+    "Log-scale values. For counts or proportions, run clr first, or use correct.",
+)
+TRANSFORMED_OUTPUT: Field = (LOG_SCALE, "Log-scale values, with a record of the transform.")
+LOG_SCALE_OUTPUT: Field = (
+    LOG_SCALE,
+    "The corrected log-scale values. to-frequency and to-relative-frequency turn them into a "
+    "table that diversity and classification accept.",
+)
+
+
+def matched_tables() -> tuple[Field, Field]:
+    """The input and output of an action that gives counts for counts, and likewise proportions."""
+    table = FeatureTable[TypeMatch([Frequency, RelativeFrequency])]
+    return (table, ABUNDANCES_INPUT[1]), (table, "The corrected table, of the input's type.")
+
+
+# An action gets these by having an argument of the same name, unless it describes its own.
+SHARED_PARAMETERS: dict[str, Field] = {
+    "metadata": (Metadata, "Sample metadata. It must list every sample, in any order."),
+    "batch": (Str, "The metadata column that names each sample's batch, such as study or run."),
+    "phenotype": (Str, "The metadata column with the biology of interest."),
+    "control": (Str, "The level of the phenotype that marks the controls."),
+    "replicates": (
+        Str,
+        "The metadata column in which samples of the same material share a value, such as donor. "
+        "Each group should span the technical conditions.",
+    ),
+    "protect": (
+        List[Str],
+        "Metadata columns, categorical or numeric, whose effects must be kept. Where batches "
+        "differ much in such a column, protecting it can create false differences.",
+    ),
+    "confounders": (
+        List[Str],
+        "Metadata columns, categorical or numeric, whose effects are to be removed.",
+    ),
+    "random_seed": (Int % Range(0, 2**31), "Seed for every random draw."),
+    "threads": (
+        Int % Range(0, None),
+        "Threads to use; 0 means all available cores. It never changes the result.",
+    ),
+}

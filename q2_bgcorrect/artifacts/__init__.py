@@ -1,0 +1,1 @@
+"""Semantic types, formats and transformers, and fast table and distance I/O."""

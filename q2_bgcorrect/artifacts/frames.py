@@ -1,0 +1,117 @@
+"""Small tabular outputs. Actions return a DataFrame; users view a DataFrame or Metadata."""
+
+import csv
+
+import pandas as pd
+import qiime2
+from q2_types.feature_data import FeatureData
+from q2_types.sample_data import SampleData
+from qiime2.metadata import MetadataFileError
+from qiime2.plugin import Plugin, SemanticType, ValidationError, model
+
+# A row per sample or feature, stored as QIIME 2 metadata. The index needs an ID header as its name.
+UnwantedFactors = SemanticType("UnwantedFactors", variant_of=SampleData.field["type"])
+ControlFeatures = SemanticType("ControlFeatures", variant_of=FeatureData.field["type"])
+CorrectionStatistics = SemanticType("CorrectionStatistics", variant_of=FeatureData.field["type"])
+
+# Rows with no ID.
+FitSummary = SemanticType("FitSummary")
+RecipeScores = SemanticType("RecipeScores")
+HeldOutPredictions = SemanticType("HeldOutPredictions")
+
+
+class IndexedRowsFormat(model.TextFileFormat):
+    def _validate_(self, level: str) -> None:
+        if level == "max":
+            try:
+                qiime2.Metadata.load(str(self))
+            except MetadataFileError as error:
+                raise ValidationError(str(error)) from error
+
+
+class QuotedRowsFormat(model.TextFileFormat):
+    """TSV with a header, in which all text is quoted, so that an ID like 001 stays text."""
+
+    def _validate_(self, level: str) -> None:
+        try:
+            _rows_to_frame(self)
+        except ValueError as error:
+            raise ValidationError(f"Not a TSV of quoted text and bare numbers: {error}") from error
+
+
+IndexedRowsDirFmt = model.SingleFileDirectoryFormat(
+    "IndexedRowsDirFmt", "metadata.tsv", IndexedRowsFormat
+)
+QuotedRowsDirFmt = model.SingleFileDirectoryFormat("QuotedRowsDirFmt", "rows.tsv", QuotedRowsFormat)
+
+
+def _frame_to_indexed(frame: pd.DataFrame) -> IndexedRowsFormat:
+    file = IndexedRowsFormat()
+    qiime2.Metadata(frame).save(str(file))
+    return file
+
+
+def _indexed_to_metadata(file: IndexedRowsFormat) -> qiime2.Metadata:
+    return qiime2.Metadata.load(str(file))
+
+
+def _indexed_to_frame(file: IndexedRowsFormat) -> pd.DataFrame:
+    return _indexed_to_metadata(file).to_dataframe()
+
+
+def _frame_to_rows(frame: pd.DataFrame) -> QuotedRowsFormat:
+    file = QuotedRowsFormat()
+    with open(str(file), "w", encoding="utf-8", newline="") as text:
+        writer = csv.writer(text, delimiter="\t", lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(frame.columns)
+        writer.writerows(frame.astype(object).itertuples(index=False))
+    return file
+
+
+def _rows_to_frame(file: QuotedRowsFormat) -> pd.DataFrame:
+    with open(str(file), encoding="utf-8", newline="") as text:
+        header, *rows = csv.reader(text, delimiter="\t", quoting=csv.QUOTE_NONNUMERIC)
+    return pd.DataFrame(rows, columns=header)
+
+
+def _rows_to_metadata(file: QuotedRowsFormat) -> qiime2.Metadata:
+    """For `qiime metadata tabulate`. Rows are numbered, and reserved column names are changed."""
+    frame = _rows_to_frame(file).rename(columns={"sample-id": "sample"})
+    frame.index = pd.Index([str(row) for row in range(1, len(frame) + 1)], name="id")
+    return qiime2.Metadata(frame.mask(frame == ""))
+
+
+def register(plugin: Plugin) -> None:
+    plugin.register_formats(
+        IndexedRowsFormat, IndexedRowsDirFmt, QuotedRowsFormat, QuotedRowsDirFmt
+    )
+    plugin.register_semantic_types(
+        UnwantedFactors,
+        ControlFeatures,
+        CorrectionStatistics,
+        FitSummary,
+        RecipeScores,
+        HeldOutPredictions,
+    )
+    for semantic_type, directory_format, description in (
+        (
+            SampleData[UnwantedFactors],
+            IndexedRowsDirFmt,
+            "Estimated factors of unwanted variation.",
+        ),
+        (FeatureData[ControlFeatures], IndexedRowsDirFmt, "Features that carry little biology."),
+        (FeatureData[CorrectionStatistics], IndexedRowsDirFmt, "What was done to each feature."),
+        (FitSummary, QuotedRowsDirFmt, "The settings that a fit chose, and how it ended."),
+        (RecipeScores, QuotedRowsDirFmt, "How well each correction recipe did."),
+        (HeldOutPredictions, QuotedRowsDirFmt, "Predictions for samples that a model never saw."),
+    ):
+        plugin.register_artifact_class(semantic_type, directory_format, description)
+    for transformer in (
+        _frame_to_indexed,
+        _indexed_to_metadata,
+        _indexed_to_frame,
+        _frame_to_rows,
+        _rows_to_frame,
+        _rows_to_metadata,
+    ):
+        plugin.register_transformer(transformer)

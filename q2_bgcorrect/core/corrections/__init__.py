@@ -1,0 +1,1 @@
+"""One module per correction. Each joins the registry by naming a `Correction`."""

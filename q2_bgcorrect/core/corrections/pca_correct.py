@@ -1,0 +1,50 @@
+"""PCA correction (Briscoe et al. 2022)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..design import Design
+from ..errors import require_at_most
+from ..parallel import fill_rows
+from ..pca import most_components, principal_components
+from ..step import Correction
+from ..table import Table
+
+
+@dataclass(eq=False)
+class PcaCorrect(Correction):
+    """X - (X - m) V V', for feature means m and the loadings V of the top components."""
+
+    name = "pca-correct"
+    citations = ("briscoe2022",)
+    treats_new_samples = True
+    treats_new_batches = True
+
+    n_components: int = 3
+
+    def _fit(self, table: Table, design: Design) -> None:
+        def require_variation_left(rank: int) -> None:
+            because = f"the table has only {rank} components, and one must remain"
+            require_at_most("n_components", self.n_components, rank - 1, because)
+
+        require_variation_left(most_components(table.shape))
+        components = principal_components(table.values, self.n_components)
+        if components.explained.sum() > 1 - 1e-10 or not len(components.variances):
+            require_variation_left(len(components.variances))
+        self.means_, self.loadings_ = components.means, components.loadings
+        self.variances_, self.explained_ = components.variances, components.explained
+
+    def scores(self, values: np.ndarray) -> np.ndarray:
+        """Where samples lie on the components that are removed."""
+        return values @ self.loadings_ - self.means_ @ self.loadings_
+
+    def _transform(self, table: Table, design: Design) -> np.ndarray:
+        values, scores = table.values, self.scores(table.values)
+        return fill_rows(table.shape, lambda rows: values[rows] - scores[rows] @ self.loadings_.T)
+
+    def notes(self) -> list[str]:
+        return [
+            f"The {self.n_components} components removed held {self.explained_.sum():.0%} of the "
+            "variance, whether that was batch or biology."
+        ]

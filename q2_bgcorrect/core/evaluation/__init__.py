@@ -1,0 +1,1 @@
+"""Measures of how much batch and biology a table holds."""

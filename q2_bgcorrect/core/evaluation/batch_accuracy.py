@@ -1,0 +1,47 @@
+"""The non-linear test of batch: can a random forest name it?
+
+Centring log-scale values per batch turns each zero into a batch's own constant. Linear measures
+then say that the batch effect is gone, while a forest names the batch better than before.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ..design import codes
+from ..parallel import pmap
+from .subsample import seeded_rows
+
+MOST_SAMPLES = 1000
+FOLDS = 5
+TREES = 50
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    value: float
+    chance: float  # The largest batch's share.
+    n_samples: int
+
+
+def batch_accuracy(values: np.ndarray, batch: pd.Series, random_seed: int = 0) -> Accuracy:
+    """Cross-validated accuracy, on a seeded subsample of a large table."""
+    from sklearn.ensemble import RandomForestClassifier
+
+    rows = seeded_rows(len(values), MOST_SAMPLES, random_seed)
+    features, labels = values[rows].astype(np.float32), codes(batch)[rows]
+    # Deal each batch's samples round the folds.
+    shuffled = np.random.default_rng(random_seed).permutation(len(labels))
+    fold_of = np.empty(len(labels), int)
+    fold_of[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(labels)) % FOLDS
+
+    def correct_in(fold: int) -> int:
+        test = fold_of == fold
+        forest = RandomForestClassifier(TREES, min_samples_leaf=3, random_state=random_seed)
+        return (
+            forest.fit(features[~test], labels[~test]).predict(features[test]) == labels[test]
+        ).sum()
+
+    correct = sum(pmap(correct_in, np.unique(fold_of)))
+    return Accuracy(correct / len(labels), np.bincount(labels).max() / len(labels), len(labels))

@@ -1,0 +1,58 @@
+"""What a table's top principal components follow (Briscoe et al. 2022, Figs 1 and 2)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError
+from ..pca import principal_components
+from ..table import ABUNDANCES, Table
+from ..transforms.log_ratio import Clr
+from .association import Associations, associations
+
+TOLERANCE = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class PcProfile:
+    scores: pd.DataFrame
+    explained: pd.Series
+    associations: Associations
+
+    @property
+    def variance_shares(self) -> pd.Series:
+        """For each column, its share of these components' variance, beyond what chance gives."""
+        raw = self.explained @ self.associations.correlations**2 / self.explained.sum()
+        chance = self.associations.chance
+        return ((raw - chance) / (1 - chance)).clip(lower=0)
+
+    def labelled_scores(self) -> pd.DataFrame:
+        return self.scores.rename(columns=lambda pc: f"{pc} ({self.explained[pc]:.1%})")
+
+
+def on_log_scale(table: Table) -> Table:
+    """CLR values of counts or proportions; any other table as it is."""
+    return Clr().fit_transform(table) if table.scale in ABUNDANCES else table
+
+
+def pc_profile(table: Table, metadata: pd.DataFrame, n_components: int) -> PcProfile:
+    components = principal_components(table.values, n_components, TOLERANCE)
+    if not len(components.variances):
+        raise InputError("All samples are alike, so the table has no principal components.")
+    names = pd.Index([f"PC{n}" for n in range(1, len(components.variances) + 1)], name="pc")
+    scores = pd.DataFrame(components.scores, table.sample_ids.rename("sample-id"), names)
+    return PcProfile(scores, pd.Series(components.explained, names), associations(scores, metadata))
+
+
+def paired_change(before: PcProfile, after: PcProfile) -> tuple[float, float, float]:
+    """The mean correlation before and after, and the two-sided Wilcoxon signed-rank p-value."""
+    from scipy.stats import wilcoxon
+
+    shared = min(len(before.explained), len(after.explained))
+    first, second = (
+        p.associations.correlations.to_numpy()[:shared].ravel() for p in (before, after)
+    )
+    changes = np.round(second - first, 10)
+    p_value = wilcoxon(changes[changes != 0]).pvalue if changes.any() else 1.0
+    return first.mean(), second.mean(), float(p_value)

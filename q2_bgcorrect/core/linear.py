@@ -1,0 +1,54 @@
+"""Least squares of every feature on batches and protected columns at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse
+
+from .parallel import blocks, pmap
+
+
+@dataclass(frozen=True, eq=False)
+class BatchFit:
+    """values = locations[batch] + protected @ slopes + residuals."""
+
+    sizes: np.ndarray  # Batches.
+    locations: np.ndarray  # Batches x features.
+    slopes: np.ndarray  # Protected columns x features.
+    squares: np.ndarray  # Batches x features: the residual sum of squares.
+
+
+def group_sums(values: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
+    """Groups x columns: the sum of each group's rows, in one pass however many groups there are."""
+    rows = np.arange(len(groups))
+    membership = scipy.sparse.csr_matrix(
+        (np.ones(len(rows)), (groups, rows)), (n_groups, len(rows))
+    )
+    return membership @ values
+
+
+def fit_batches(values: np.ndarray, batch: np.ndarray, protected: np.ndarray) -> BatchFit:
+    """`batch` holds codes from 0. Slopes come from variation within batches (Frisch-Waugh)."""
+    sizes = np.bincount(batch)
+    means = group_sums(values, batch, len(sizes)) / sizes[:, None]
+    protected_means = group_sums(protected, batch, len(sizes)) / sizes[:, None]
+    within = protected - protected_means[batch]
+    lengths = np.linalg.norm(within, axis=0)
+    slopes = np.empty((0, values.shape[1]))
+    if len(lengths):
+        slopes = (np.linalg.pinv(within / lengths) / lengths[:, None]) @ values
+
+    def squares(code: int) -> np.ndarray:
+        members = np.flatnonzero(batch == code)
+        total = np.zeros(values.shape[1])
+        for part in blocks(len(members), values.shape[1]):
+            residuals = values[members[part]]
+            residuals -= means[code]
+            if len(slopes):
+                residuals -= within[members[part]] @ slopes
+            total += np.einsum("ij,ij->j", residuals, residuals)
+        return total
+
+    return BatchFit(
+        sizes, means - protected_means @ slopes, slopes, np.array(pmap(squares, range(len(sizes))))
+    )

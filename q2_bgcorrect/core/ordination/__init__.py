@@ -1,0 +1,1 @@
+"""PCoA and its adjusted forms."""

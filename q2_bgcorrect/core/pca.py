@@ -1,0 +1,79 @@
+"""Principal components of a table, with features centred and not scaled."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .eigen import axis_signs, top_eigenpairs, top_eigenpairs_dense
+from .parallel import PRODUCT_CELLS, matmul, sum_over_rows
+
+LARGEST_DENSE = 1000  # Past this many samples and features, iteration beats a Gram matrix.
+NEGLIGIBLE_VARIANCE = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    means: np.ndarray  # Features.
+    loadings: np.ndarray  # Features x components, orthonormal.
+    scores: np.ndarray  # Samples x components.
+    variances: np.ndarray
+    total_variance: float
+
+    @property
+    def explained(self) -> np.ndarray:
+        return self.variances / self.total_variance
+
+
+def most_components(shape: tuple[int, int]) -> int:
+    return min(shape[0] - 1, shape[1])
+
+
+def principal_components(values: np.ndarray, count: int, tolerance: float = 1e-9) -> Components:
+    """The top `count` components, or fewer if the table's rank is lower."""
+    n_samples, n_features = values.shape
+    count = max(min(count, most_components((n_samples, n_features))), 1)
+    means = values.mean(axis=0)
+    total = sum_over_rows(
+        (n_samples, n_features), lambda rows: np.square(values[rows] - means).sum()
+    )
+
+    def project(loadings: np.ndarray) -> np.ndarray:
+        return matmul(values, loadings) - means @ loadings
+
+    def back_project(scores: np.ndarray) -> np.ndarray:
+        parts = sum_over_rows(
+            (n_samples, n_features), lambda rows: scores[rows].T @ values[rows], PRODUCT_CELLS
+        )
+        return parts.T - np.outer(means, scores.sum(axis=0))
+
+    by_samples = n_samples <= n_features
+    if min(n_samples, n_features) <= max(LARGEST_DENSE, 10 * count):
+        tall = values.T if by_samples else values
+        gram = sum_over_rows(
+            tall.shape,
+            lambda part: _gram(tall[part] - (means[part, None] if by_samples else means)),
+            PRODUCT_CELLS,
+        )
+        squares, vectors = top_eigenpairs_dense(gram, count)
+    elif by_samples:
+        squares, vectors = top_eigenpairs(
+            lambda v: project(back_project(v)), n_samples, count, tolerance
+        )
+    else:
+        squares, vectors = top_eigenpairs(
+            lambda v: back_project(project(v)), n_features, count, tolerance
+        )
+
+    real = squares > NEGLIGIBLE_VARIANCE * max(
+        total, NEGLIGIBLE_VARIANCE * n_samples * (means @ means)
+    )
+    squares, vectors = squares[real], vectors[:, real]
+    loadings = back_project(vectors) / np.sqrt(squares) if by_samples else vectors
+    scores = project(loadings)
+    signs = axis_signs(scores)
+    degrees = max(n_samples - 1, 1)
+    return Components(means, loadings * signs, scores * signs, squares / degrees, total / degrees)
+
+
+def _gram(matrix: np.ndarray) -> np.ndarray:
+    return matrix.T @ matrix

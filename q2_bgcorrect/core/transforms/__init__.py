@@ -1,0 +1,1 @@
+"""One module per transform from abundances to unconstrained values."""

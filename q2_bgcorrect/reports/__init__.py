@@ -1,0 +1,1 @@
+"""Offline, interactive HTML reports."""
