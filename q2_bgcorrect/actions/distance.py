@@ -4,6 +4,7 @@ from q2_types.distance_matrix import DistanceMatrix
 from qiime2.plugin import Choices, Str
 
 from ..core.distances import METRICS, Distances, distances
+from ..core.parallel import using_threads
 from ..core.table import Table
 from . import examples, signatures
 from .registration import action
@@ -25,7 +26,8 @@ from .registration import action
     cite=["wang2022", "aitchison1982"],
     example={"table": examples.CLR, "metric": "euclidean"},
 )
-def distance(table: Table, metric: str = "euclidean") -> Distances:
+def distance(table: Table, metric: str = "euclidean", threads: int = 0) -> Distances:
     """Compute distances on the values as they are. Counts are not rarefied or scaled, so give
     proportions or rarefied counts where sequencing depth varies."""
-    return distances(table, metric)
+    with using_threads(threads):
+        return distances(table, metric)

@@ -8,6 +8,7 @@ from skbio import OrdinationResults
 from ..artifacts.ordinations import ordination
 from ..core.corrections.combat import Combat
 from ..core.corrections.pca_correct import PcaCorrect
+from ..core.parallel import using_threads
 from ..core.table import Table
 from . import examples, signatures
 from .inputs import read_design
@@ -26,14 +27,19 @@ from .registration import action
     cite=PcaCorrect.citations,
     example={"table": examples.CLR, "n_components": 3},
 )
-def pca_correct(table: Table, n_components: int = 3) -> tuple[Table, OrdinationResults]:
+def pca_correct(
+    table: Table, n_components: int = 3, threads: int = 0
+) -> tuple[Table, OrdinationResults]:
     """Remove the largest axes of variation and keep each feature's mean. It needs no batch labels,
     and it removes biology too if that is what those axes hold: look at pc-covariate-heatmap
     first."""
-    step = PcaCorrect(n_components)
-    corrected = step.fit_transform(table)
-    scores = step.scores(table.values)
-    return corrected, ordination("PCA", table.sample_ids, scores, step.variances_, step.explained_)
+    with using_threads(threads):
+        step = PcaCorrect(n_components)
+        corrected = step.fit_transform(table)
+        scores = step.scores(table.values)
+        return corrected, ordination(
+            "PCA", table.sample_ids, scores, step.variances_, step.explained_
+        )
 
 
 @action(
@@ -61,9 +67,11 @@ def combat(
     mean_only: bool = False,
     parametric: bool = True,
     reference_batch: str = None,
+    threads: int = 0,
 ) -> Table:
     """Estimate each feature's mean and variance in each batch, shrink the estimates across
     features by empirical Bayes, and take them out. A feature that is constant within any batch
     passes through unchanged."""
-    design = read_design(metadata, table, batch=batch, protect=protect)
-    return Combat(mean_only, parametric, reference_batch).fit_transform(table, design)
+    with using_threads(threads):
+        design = read_design(metadata, table, batch=batch, protect=protect)
+        return Combat(mean_only, parametric, reference_batch).fit_transform(table, design)

@@ -1,17 +1,18 @@
-"""`@action` keeps each registration beside its function, and gives every action `threads`."""
+"""`@action` keeps each registration beside its function."""
 
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import ModuleType
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from qiime2.plugin import Citations, Plugin
 
-from ..core.parallel import using_threads
 from .examples import ExampleInput
 from .signatures import SHARED_PARAMETERS, Field
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -29,31 +30,15 @@ class action:
     parameters: Mapping[str, Field] = field(default_factory=dict)
     outputs: Mapping[str, Field] = field(default_factory=dict)
 
-    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(function)
-        def run(*args: Any, threads: int = 0, **kwargs: Any) -> Any:
-            with using_threads(threads):
-                return function(*args, **kwargs)
-
-        # QIIME 2 wants a pipeline's arguments to be annotated all alike or not at all.
-        signature = inspect.signature(function)
-        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-        arguments = [
-            *signature.parameters.values(),
-            inspect.Parameter("threads", kind, default=0, annotation=int),
-        ]
+    def __call__(self, function: Function) -> Function:
+        # Older releases refuse an annotated pipeline, and read several views only as a plain tuple.
+        annotations = function.__annotations__
         if self.kind == "pipeline":
-            bare = [argument.replace(annotation=argument.empty) for argument in arguments]
-            signature = inspect.Signature(bare)
-            run.__annotations__ = {}
-        else:
-            returns = signature.return_annotation
-            if get_origin(returns) is tuple:  # Older releases read only a plain tuple of views.
-                returns = get_args(returns)
-            signature = inspect.Signature(arguments, return_annotation=returns)
-            run.__annotations__ = {**function.__annotations__, "threads": int, "return": returns}
-        vars(run).update(__signature__=signature, registration=self)
-        return run
+            annotations.clear()
+        elif get_origin(annotations["return"]) is tuple:
+            annotations["return"] = get_args(annotations["return"])
+        vars(function)["registration"] = self
+        return function
 
     def register(self, plugin: Plugin, citations: Citations, function: Callable[..., Any]) -> None:
         described = {**SHARED_PARAMETERS, **self.parameters}

@@ -4,6 +4,7 @@ from qiime2.plugin import Bool, Choices, Float, Range, Str
 
 from ..core import registry
 from ..core.errors import InputError
+from ..core.parallel import using_threads
 from ..core.recipe import Recipe
 from ..core.restore import undo_transform
 from ..core.step import Transform
@@ -40,10 +41,11 @@ CORRECTED_INPUT = (signatures.LOG_SCALE, "Log-scale values, usually corrected.")
     cite=Clr.citations,
     example={"table": examples.COUNTS},
 )
-def clr(table: Table, pseudocount: float = None) -> Table:
+def clr(table: Table, pseudocount: float = None, threads: int = 0) -> Table:
     """Take the natural logarithm of each sample's proportions, and subtract its mean. This turns
     the multiplicative bias of a protocol into a shift that linear corrections can remove."""
-    return Clr(pseudocount).fit_transform(table)
+    with using_threads(threads):
+        return Clr(pseudocount).fit_transform(table)
 
 
 def _named(transform: str | None, pseudocount: float | None) -> Transform | None:
@@ -71,12 +73,17 @@ def _named(transform: str | None, pseudocount: float | None) -> Transform | None
     example={"table": examples.CLR, "reference": examples.COUNTS},
 )
 def to_frequency(
-    table: Table, reference: Table, transform: str = None, pseudocount: float = None
+    table: Table,
+    reference: Table,
+    transform: str = None,
+    pseudocount: float = None,
+    threads: int = 0,
 ) -> Table:
     """Multiply each reference count by the change that the correction made to it, and share out
     the sample's reads again. Absent features stay absent, present ones keep at least one read,
     and an uncorrected table gives back the reference exactly."""
-    return undo_transform(table, reference, _named(transform, pseudocount), Scale.COUNTS)
+    with using_threads(threads):
+        return undo_transform(table, reference, _named(transform, pseudocount), Scale.COUNTS)
 
 
 @action(
@@ -104,8 +111,10 @@ def to_relative_frequency(
     keep_zeros: bool = True,
     transform: str = None,
     pseudocount: float = None,
+    threads: int = 0,
 ) -> Table:
     """Multiply each reference value by the change that the correction made to it, and scale each
     sample to sum to 1. Diversity metrics and the sample classifier accept the result."""
-    named = _named(transform, pseudocount)
-    return undo_transform(table, reference, named, Scale.PROPORTIONS, keep_zeros)
+    with using_threads(threads):
+        named = _named(transform, pseudocount)
+        return undo_transform(table, reference, named, Scale.PROPORTIONS, keep_zeros)

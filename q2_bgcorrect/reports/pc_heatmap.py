@@ -1,11 +1,9 @@
 """The report of pc-covariate-heatmap."""
 
-from collections.abc import Mapping
 
 import pandas as pd
 
-from ..core.evaluation.batch_accuracy import Accuracy
-from ..core.evaluation.pc_profile import PcProfile, paired_change
+from ..core.evaluation.pc_profile import Survey, paired_change
 from . import charts
 from .page import Report, Tone
 from .wording import column_notes, p_value
@@ -13,12 +11,9 @@ from .wording import column_notes, p_value
 NOTABLE_SHARE = 0.02
 
 
-def leading_column(profile: PcProfile) -> str:
-    return profile.variance_shares.idxmax()
-
-
-def _finding(profiles: list[PcProfile], accuracies: list[Accuracy]) -> tuple[str, Tone]:
-    before, column = profiles[0], leading_column(profiles[0])
+def _finding(survey: Survey) -> tuple[str, Tone]:
+    profiles, accuracies = list(survey.profiles.values()), survey.accuracies
+    before, column = profiles[0], survey.leading
     share, correlations = before.variance_shares[column], before.associations.correlations[column]
     top = f"the top {len(before.explained)} components"
     if share < NOTABLE_SHARE:
@@ -49,18 +44,10 @@ def _finding(profiles: list[PcProfile], accuracies: list[Accuracy]) -> tuple[str
     return finding, "neutral"
 
 
-def pc_heatmap_report(
-    profiles: Mapping[str, PcProfile],
-    metadata: pd.DataFrame,
-    left_out: Mapping[str, str],
-    accuracies: list[Accuracy],
-    notes: list[str],
-) -> Report:
-    """`profiles` holds one table's, or those before and after, by panel title."""
-    first = next(iter(profiles.values()))
-    report = Report(
-        "Principal components and metadata", *_finding(list(profiles.values()), accuracies)
-    )
+def pc_heatmap_report(survey: Survey) -> Report:
+    profiles = survey.profiles
+    report = Report("Principal components and metadata", *_finding(survey))
+    report.notes([survey.disjoint] if survey.disjoint else [], "warning")
 
     report.heading("What each component follows")
     panels = {}
@@ -90,7 +77,7 @@ def pc_heatmap_report(
 
     report.heading("Samples")
     scores = {title: profile.labelled_scores() for title, profile in profiles.items()}
-    report.scatter("components", scores, metadata, leading_column(first))
+    report.scatter("components", scores, survey.columns, survey.leading)
 
     report.heading("Numbers and notes")
     for (title, profile), suffix in zip(profiles.items(), ("", "-after"), strict=False):
@@ -100,7 +87,8 @@ def pc_heatmap_report(
         report.download(f"scores{suffix}.tsv", profile.scores, f"{title}: sample coordinates.")
     explained = pd.DataFrame({title: profile.explained for title, profile in profiles.items()})
     report.download("variance-explained.tsv", explained, "Each component's share of the variance.")
-    if accuracies:
-        notes = [*notes, f"The forest was cross-validated on {accuracies[0].n_samples:,} samples."]
-    report.notes(notes + column_notes(metadata, left_out))
+    forest = [
+        f"The forest was cross-validated on {a.n_samples:,} samples." for a in survey.accuracies[:1]
+    ]
+    report.notes(forest + column_notes(survey.columns, survey.left_out))
     return report

@@ -11,6 +11,7 @@ import pandas as pd
 
 from ..design import codes
 from ..parallel import pmap
+from ..table import Scale, Table, close
 from .subsample import seeded_rows
 
 MOST_SAMPLES = 1000
@@ -25,12 +26,14 @@ class Accuracy:
     n_samples: int
 
 
-def batch_accuracy(values: np.ndarray, batch: pd.Series, random_seed: int = 0) -> Accuracy:
-    """Cross-validated accuracy, on a seeded subsample of a large table."""
+def batch_accuracy(table: Table, batch: pd.Series, random_seed: int = 0) -> Accuracy:
+    """Cross-validated accuracy, on the samples with a label, or a seeded subsample of them."""
     from sklearn.ensemble import RandomForestClassifier
 
-    rows = seeded_rows(len(values), MOST_SAMPLES, random_seed)
-    features, labels = values[rows].astype(np.float32), codes(batch)[rows]
+    known = np.flatnonzero(batch.notna())
+    rows = known[seeded_rows(len(known), MOST_SAMPLES, random_seed)]
+    values = close(table.values[rows]) if table.scale is Scale.COUNTS else table.values[rows]
+    features, labels = values.astype(np.float32), codes(batch)[rows]
     # Deal each batch's samples round the folds.
     shuffled = np.random.default_rng(random_seed).permutation(len(labels))
     fold_of = np.empty(len(labels), int)

@@ -5,13 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ..checks import disjoint_batches
+from ..columns import is_labels, usable_columns
 from ..errors import InputError
 from ..pca import principal_components
 from ..table import ABUNDANCES, Table
 from ..transforms.log_ratio import Clr
-from .association import Associations, associations
+from .association import Associations, associations, with_depth
+from .batch_accuracy import Accuracy, batch_accuracy
 
 TOLERANCE = 1e-7
+MOST_FOREST_CLASSES = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,3 +60,44 @@ def paired_change(before: PcProfile, after: PcProfile) -> tuple[float, float, fl
     changes = np.round(second - first, 10)
     p_value = wilcoxon(changes[changes != 0]).pvalue if changes.any() else 1.0
     return first.mean(), second.mean(), float(p_value)
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """One table, or those before and after, against every usable column."""
+
+    profiles: dict[str, PcProfile]  # By panel title.
+    columns: pd.DataFrame
+    left_out: dict[str, str]
+    leading: str  # The column that explains most in the first table.
+    accuracies: list[Accuracy]  # Of a forest at naming that column, before and after.
+    disjoint: str | None
+
+
+def survey_components(
+    tables: list[Table], metadata: pd.DataFrame, n_components: int, clr: bool, random_seed: int
+) -> Survey:
+    columns, left_out = usable_columns(metadata)
+    columns = with_depth(columns, tables[0].depths)
+    if columns.empty or len(columns) < 3:
+        raise InputError(
+            "There is nothing to correlate: that needs three or more samples, and a metadata "
+            "column that varies among them without naming each one."
+        )
+    profiles = {}
+    for prefix, table in zip(["Before: ", "After: "] if tables[1:] else [""], tables, strict=True):
+        if table.scale not in ABUNDANCES:
+            title = "log-scale values"
+        elif clr:
+            title, table = "CLR of the abundances", on_log_scale(table)
+        else:
+            title, table = "proportions", table.proportions()
+        profiles[prefix + title] = pc_profile(table, columns, n_components)
+
+    leading = columns[next(iter(profiles.values())).variance_shares.idxmax()]
+    accuracies, disjoint = [], None
+    if is_labels(leading) and leading.nunique() <= MOST_FOREST_CLASSES:
+        disjoint = disjoint_batches(tables[0], leading)
+        if tables[1:]:
+            accuracies = [batch_accuracy(table, leading, random_seed) for table in tables]
+    return Survey(profiles, columns, left_out, leading.name, accuracies, disjoint)
