@@ -1,6 +1,5 @@
 """The report of pc-covariate-heatmap."""
 
-
 import pandas as pd
 
 from ..core.evaluation.pc_profile import Survey, paired_change
