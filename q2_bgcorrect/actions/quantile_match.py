@@ -1,0 +1,52 @@
+"""Our own label-free correction of counts and proportions."""
+
+from qiime2 import Metadata
+from qiime2.plugin import Bool
+
+from ..core.corrections.quantile_match import QuantileMatch
+from ..core.parallel import using_threads
+from ..core.table import Table
+from . import examples, signatures
+from .inputs import read_design
+from .registration import action
+
+INPUT, OUTPUT = signatures.matched_tables()
+
+
+@action(
+    "method",
+    "Give each feature the same distribution in every batch",
+    inputs={"table": INPUT},
+    parameters={
+        "protect": (
+            signatures.SHARED_PARAMETERS["protect"][0],
+            "Metadata columns in which the batches' make-up differs, such as the share of cases. "
+            "Each batch keeps the difference that its make-up explains. No sample is treated "
+            "according to its own value.",
+        ),
+        "trim": (
+            Bool,
+            "Zero the faintest detections in batches that detect a feature far more often than "
+            "another batch does. This lowers richness; without it, presence and absence still "
+            "give the batch away.",
+        ),
+    },
+    outputs={"corrected_table": OUTPUT},
+    cite=QuantileMatch.citations,
+    example={"table": examples.COUNTS, **examples.BY_STUDY},
+)
+def quantile_match(
+    table: Table,
+    metadata: Metadata,
+    batch: str,
+    protect: list = None,
+    trim: bool = True,
+    threads: int = 0,
+) -> Table:
+    """Map each feature's values in each batch, in order, onto the batches' average distribution.
+    It needs no phenotype, keeps zeros and sample totals, and moves small batches less. It lowers
+    richness, so take alpha diversity from the uncorrected table. The method is new in this plugin,
+    and has not been peer reviewed."""
+    with using_threads(threads):
+        design = read_design(metadata, table, batch=batch, protect=protect)
+        return QuantileMatch(trim).fit_transform(table, design)

@@ -1,0 +1,171 @@
+"""Quantile matching that keeps zeros. It is new here: see docs/methods/quantile-match.md."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from ..checks import require_no_lone_samples
+from ..design import Design, codes, members, model_matrix
+from ..linear import fit_batches, group_sums
+from ..parallel import imap, pmap
+from ..quantile_curves import KNOTS, Curves, Detections, read_off
+from ..resources import require_memory
+from ..restore import rescale
+from ..step import Correction
+from ..table import ABUNDANCES, Table
+
+TARGET_GRID = np.linspace(0, 1, 48) ** 2  # Denser at the abundant end, where curves are steep.
+PREVALENCE_Z = 3.0  # Standard errors by which a batch's prevalence may fall short of the limit.
+LEAST_KEPT = 0.5  # The limit is at least this share of the pooled prevalence.
+FAINT = 5e-3  # Only a proportion under this, or near some batch's detection limit, can be zeroed.
+PROTECTED_T_SQUARED = 4.0  # A protected effect with a smaller t^2 is taken for noise.
+CURVE_NOISE = 3.0  # Chance puts a curve of m values about this many variances / m from its target.
+CLEAR_GAP = 3.0  # A feature's own gap counts once it is this many times what chance gives.
+PRIOR_DEGREES = 5  # The weight of all features' variance in each one's.
+
+
+@dataclass(eq=False)
+class QuantileMatch(Correction):
+    """Maps each feature's values in each batch, in order, onto the batches' average curve.
+
+    With `trim`, faint detections beyond the prevalence that every batch can reach become zeros.
+    """
+
+    name = "quantile-match"
+    citations = ("bolstad2003",)
+    takes = ABUNDANCES
+    needs = frozenset({"batch"})
+    protects = True
+    treats_new_samples = True
+    treats_new_batches = True
+    working_copies = 3
+
+    trim: bool = True
+
+    def _fit(self, table: Table, design: Design) -> None:
+        groups = members(design.need("batch"))
+        require_memory(16 * KNOTS * len(groups) * table.shape[1], f"Matching {len(groups)} batches")
+        curves = pmap(lambda rows: Curves.of(table.values[rows]), groups.values())
+        self.batches_ = list(groups)
+        self.sizes_ = np.array([curve.size for curve in curves])
+        self.detected_ = np.array([curve.detected for curve in curves])
+        self.knots_ = np.array([curve.knots for curve in curves])
+        self.offsets_ = _protected_offsets(table, design, curves)
+        self.matched_ = (self.detected_ > 0).sum(axis=0) > 1
+
+        sizes = self.sizes_[:, None]
+        prevalence = _shifted(self.detected_ / sizes, self.offsets_)
+        self.widest_ = np.maximum(prevalence.max(axis=0), 1e-9)
+        shares, weights = np.outer(self.widest_, TARGET_GRID), sizes * (self.detected_ > 0)
+
+        def weighted_curve(b: int) -> np.ndarray:
+            return weights[b, :, None] * curves[b].at(_shifted(shares, -self.offsets_[b, :, None]))
+
+        total = sum(imap(weighted_curve, range(len(curves))))
+        self.target_ = total / np.maximum(weights.sum(axis=0), 1)[:, None]
+
+        squares = (self.knots_.var(axis=2) * self.detected_).sum(axis=0)
+        degrees = np.maximum(self.detected_ - 1, 0).sum(axis=0)
+        usual = max(squares.sum() / max(degrees.sum(), 1), 1e-6)
+        self.variances_ = (squares + PRIOR_DEGREES * usual) / (degrees + PRIOR_DEGREES)
+
+        reachable = _shifted(_wilson_upper(self.detected_ / sizes, sizes), self.offsets_).min(
+            axis=0
+        )
+        pooled = self.detected_.sum(axis=0) / sizes.sum()
+        self.limits_ = np.maximum(reachable, LEAST_KEPT * pooled)
+        floors = [np.median(_detection_limits(table.values[rows])) for rows in groups.values()]
+        self.faint_ = float(max(FAINT, 2 * max(floors)))
+
+    def _target(self, features: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        return read_off(self.target_, features, np.sqrt(shares / self.widest_[features]))
+
+    def _strengths(self, curves: Curves, offsets: np.ndarray) -> np.ndarray:
+        """How far, from 0 to 1, to move each feature: the share of its gap that is not noise."""
+        everything = np.arange(len(offsets))[:, None]
+        target = self._target(everything, _shifted(curves.knot_shares(), offsets[:, None]))
+        gaps = np.square(curves.knots - target).mean(axis=1)
+        noise = CURVE_NOISE * self.variances_ / np.maximum(curves.detected, 1)
+        known = self.matched_ & (curves.detected > 0)
+        typical = np.average(gaps - noise, weights=known * curves.detected + 1e-12)
+        signal = np.maximum(np.maximum(gaps - CLEAR_GAP * noise, typical), 0)
+        return signal / (signal + noise) * known
+
+    def _transform(self, table: Table, design: Design) -> np.ndarray:
+        batch = design.need("batch")
+        require_no_lone_samples(batch[~batch.isin(self.batches_)])
+        weights = np.zeros(table.shape)
+
+        def match(group: tuple[str, np.ndarray]) -> None:
+            level, rows = group
+            values = table.values[rows]
+            if level in self.batches_:
+                b = self.batches_.index(level)
+                curves = Curves(self.sizes_[b], self.detected_[b], self.knots_[b])
+                offsets = self.offsets_[b]
+            else:
+                curves, offsets = Curves.of(values), np.zeros(table.shape[1])
+            cells = Detections.of(values)
+            weights[rows[cells.rows], cells.features] = self._match(cells, curves, offsets)
+
+        pmap(match, members(batch).items())
+        emptied = ~weights.any(axis=1)
+        weights[emptied] = table.values[emptied]
+        return rescale(weights, table)
+
+    def _match(self, cells: Detections, curves: Curves, offsets: np.ndarray) -> np.ndarray:
+        features = cells.features
+        shares, outside = curves.shares_of(cells)
+        shares = _shifted(shares, offsets[features])
+        moves = self._target(features, shares) + outside - cells.logs
+        logs = cells.logs + self._strengths(curves, offsets)[features] * moves
+        known = self.matched_ & (curves.detected > 0)
+        excess = known[features] & (shares > self.limits_[features])
+        return np.where(self.trim & excess & (cells.logs < np.log(self.faint_)), 0.0, np.exp(logs))
+
+
+def _shifted(shares: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Tail shares in a population whose mean is lower by `offsets` standard deviations."""
+    return ndtr(ndtri(shares) - offsets) if offsets.any() else shares
+
+
+def _wilson_upper(prevalence: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The highest true prevalence under which so few detections would still be plausible."""
+    prior = PREVALENCE_Z**2 / sizes
+    margin = np.sqrt(prior * prevalence * (1 - prevalence) + prior**2 / 4)
+    return np.minimum((prevalence + prior / 2 + margin) / (1 + prior), 1)
+
+
+def _detection_limits(abundances: np.ndarray) -> np.ndarray:
+    """Each sample's smallest non-zero proportion."""
+    return abundances.min(axis=1, where=abundances > 0, initial=np.inf) / abundances.sum(axis=1)
+
+
+def _protected_offsets(table: Table, design: Design, curves: list[Curves]) -> np.ndarray:
+    """Batches x features: how far each batch's make-up raises a feature, in standard deviations.
+
+    The effects come from normal scores within batches, so no batch effect can enter them. Every
+    sample of a batch gets the same offset, so the map never depends on a sample's own label.
+    """
+    batch = codes(design.need("batch"))
+    protected = model_matrix(design.protect, len(batch))
+    if not protected.size:
+        return np.zeros((len(curves), table.shape[1]))
+    scores = np.empty(table.shape)
+    for code, curve in enumerate(curves):
+        rows = np.flatnonzero(batch == code)
+        density = np.exp(-(ndtri(curve.prevalence) ** 2) / 2) / np.sqrt(2 * np.pi)
+        scores[rows] = -density / np.maximum(1 - curve.prevalence, 1e-12)  # The mean of the zeros.
+        cells = Detections.of(table.values[rows])
+        scores[rows[cells.rows], cells.features] = -ndtri(curve.shares_of(cells)[0])
+
+    fit = fit_batches(scores, batch, protected)
+    make_up = group_sums(protected, batch, len(curves)) / fit.sizes[:, None]
+    within = protected - make_up[batch]
+    residual = fit.squares.sum(axis=0) / max(len(batch) - len(curves) - protected.shape[1], 1)
+    errors = np.outer(np.square(np.linalg.pinv(within)).sum(axis=1), residual)
+    kept = np.maximum(1 - PROTECTED_T_SQUARED * errors / np.maximum(fit.slopes**2, 1e-300), 0)
+    # Tied zeros flatten a slope by the share of the variance that the scores still have.
+    information = np.maximum(np.einsum("ij,ij->j", scores, scores) / len(batch), 0.2)
+    return np.clip((make_up - protected.mean(axis=0)) @ (kept * fit.slopes / information), -3, 3)
