@@ -1,0 +1,145 @@
+"""clr, pca-correct, combat and the PC correlations, against the R originals."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import (
+    FIXTURES,
+    artifact,
+    assert_close,
+    assert_same_axes,
+    export,
+    frame,
+    read_tsv,
+    run,
+    shared,
+    shared_frame,
+    shared_metadata,
+)
+from skbio import OrdinationResults
+from skbio.stats.composition import clr
+
+from q2_bgcorrect.core.pca import principal_components
+
+REFERENCE = "reference/tables/{}.tsv.gz"
+
+
+@pytest.fixture(scope="module")
+def stool():
+    counts = artifact(shared_frame("reference/tables/input/table.tsv.gz"))
+    metadata = shared_metadata("reference/tables/input/metadata.tsv")
+    return run("clr", table=counts).transformed_table, metadata
+
+
+@pytest.fixture(scope="module")
+def simulated():
+    values = read_tsv(FIXTURES / "combat/input.tsv")
+    return artifact(values, "Unconstrained"), read_tsv(FIXTURES / "combat/metadata.tsv")
+
+
+def test_clr_matches_r(stool):
+    assert_close(frame(stool[0]), shared_frame(REFERENCE.format("clr")), 1e-6)
+
+
+def test_a_given_pseudocount_is_in_reads_for_counts(simulation):
+    counts = simulation.table.to_frame()
+    result = run("clr", table=artifact(counts), pseudocount=1).transformed_table
+    assert_close(frame(result), clr(counts + 1), 1e-9)
+
+
+def test_pca_correct_matches_r(stool):
+    corrected, components = run("pca-correct", table=stool[0])
+    assert_close(frame(corrected), shared_frame(REFERENCE.format("pca-correct-3")), 1e-6)
+    expected = read_tsv(shared(REFERENCE.format("clr-pcs"))).iloc[:, :3]
+    assert_same_axes(components.view(OrdinationResults).samples, expected, 1e-6)
+
+
+def test_pca_correct_matches_r_on_simulated_input(simulated):
+    corrected = run("pca-correct", table=simulated[0]).corrected_table
+    assert_close(frame(corrected), read_tsv(FIXTURES / "combat/pca-correct.tsv"), 1e-6)
+
+
+@pytest.mark.parametrize("shape", [(1100, 1050), (1050, 1100), (30, 200), (200, 30)])
+def test_each_route_to_the_components_agrees_with_a_full_svd(shape):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(shape[0], 4)) @ rng.normal(size=(4, shape[1]))
+    values += rng.normal(5, 1, shape)
+    left, singular, _ = np.linalg.svd(values - values.mean(axis=0), full_matrices=False)
+    assert_same_axes(principal_components(values, 3).scores, (left * singular)[:, :3], 1e-5)
+
+
+def test_correlations_match_variance_partition(stool, tmp_path):
+    (report,) = run("pc-covariate-heatmap", table=stool[0], metadata=stool[1], n_components=10)
+    ours = read_tsv(export(report, tmp_path) / "correlations.tsv")
+    expected = read_tsv(shared(REFERENCE.format("pc-cancor")))
+    assert_close(ours[expected.columns], expected, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("combat", {}),
+        ("combat-protect", {"protect": ["donor"]}),
+        ("combat-mean-only", {"mean_only": True}),
+        ("combat-nonparametric", {"parametric": False}),
+        ("combat-ref", {"reference_batch": "none"}),
+    ],
+)
+def test_combat_matches_sva(stool, name, settings):
+    table, metadata = stool
+    (corrected,) = run("combat", table=table, metadata=metadata, batch="preservative", **settings)
+    assert_close(frame(corrected), shared_frame(REFERENCE.format(name)), 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("plain", {}),
+        ("protect", {"protect": ["disease", "age"]}),
+        ("mean-only", {"mean_only": True}),
+        ("nonparametric", {"parametric": False}),
+        ("reference", {"reference_batch": "study-2"}),
+    ],
+)
+def test_combat_matches_sva_on_simulated_input(simulated, name, settings):
+    table, metadata = simulated
+    (corrected,) = run("combat", table=table, metadata=metadata, batch="study", **settings)
+    assert_close(frame(corrected), read_tsv(FIXTURES / f"combat/{name}.tsv"), 1e-3)
+
+
+@pytest.mark.parametrize("typed", ["2", "2.0", "02", " 2"])
+def test_a_numbered_reference_batch_is_a_label(simulated, typed):
+    table, metadata = simulated
+    numbered = metadata.assign(study=metadata["study"].str[-1].astype(float))
+    (corrected,) = run(
+        "combat", table=table, metadata=numbered, batch="study", reference_batch=typed
+    )
+    assert_close(frame(corrected), read_tsv(FIXTURES / "combat/reference.tsv"), 1e-3)
+
+
+def test_a_batch_of_one_needs_mean_only(simulated):
+    table, metadata = simulated
+    metadata = metadata.assign(study=["alone", *metadata["study"][1:]])
+    with pytest.raises(ValueError, match=r"'alone'.*mean_only"):
+        run("combat", table=table, metadata=metadata, batch="study")
+    (corrected,) = run("combat", table=table, metadata=metadata, batch="study", mean_only=True)
+    assert np.isfinite(frame(corrected)).all().all()
+
+
+def test_a_constant_feature_passes_through_combat_and_harms_no_other(simulated):
+    table, metadata = simulated
+    padded = artifact(frame(table).assign(constant=2.5), "Unconstrained")
+    corrected = frame(run("combat", table=padded, metadata=metadata, batch="study")[0])
+    assert (corrected.pop("constant") == 2.5).all()
+    assert_close(corrected, read_tsv(FIXTURES / "combat/plain.tsv"), 1e-3)
+
+
+def test_the_heatmap_shrinks_its_default_and_counts_empty_cells(simulated, tmp_path):
+    table, metadata = simulated
+    small = artifact(frame(table).iloc[:8], "Unconstrained")
+    metadata = metadata.assign(
+        age=metadata["age"].mask(pd.Series(np.arange(24) < 2, metadata.index))
+    )
+    folder = export(run("pc-covariate-heatmap", table=small, metadata=metadata)[0], tmp_path)
+    assert len(read_tsv(folder / "correlations.tsv")) == 7
+    assert "6 of 8 samples" in (folder / "index.html").read_text()
