@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 import qiime2
+from qiime2.sdk import PluginManager
 
 from ..core.distances import distances
 from ..core.simulate import Simulation, simulate_studies
@@ -36,6 +37,12 @@ def table_artifact(table: Table) -> qiime2.Artifact:
     return qiime2.Artifact.import_data(f"FeatureTable[{table.scale.value}]", table)
 
 
+def _made_by(action_id: str, **arguments: Any) -> Any:
+    """The results of one of our own actions, for an example of the action that follows it."""
+    made = {k: v.make() if isinstance(v, ExampleInput) else v for k, v in arguments.items()}
+    return PluginManager().plugins["bgcorrect"].actions[action_id](**made)
+
+
 METADATA = ExampleInput("metadata", lambda: qiime2.Metadata(simulation().metadata), True)
 COUNTS = ExampleInput("table", lambda: table_artifact(simulation().table))
 CLR = ExampleInput("clr_table", lambda: table_artifact(Clr().fit_transform(simulation().table)))
@@ -45,4 +52,6 @@ DISTANCES = ExampleInput(
         "DistanceMatrix", distances(simulation().table.proportions(), "braycurtis")
     ),
 )
+ON_DISTANCES = {"distance_matrix": DISTANCES, "metadata": METADATA, "confounders": ["study"]}
+PCOA = ExampleInput("pcoa", lambda: _made_by("a_pcoa", **ON_DISTANCES).pcoa)
 BY_STUDY = {"metadata": METADATA, "batch": "study"}

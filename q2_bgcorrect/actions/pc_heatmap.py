@@ -3,7 +3,6 @@
 from qiime2 import Metadata
 from qiime2.plugin import Choices, Str
 
-from ..core.columns import align
 from ..core.errors import require_at_most
 from ..core.evaluation.pc_profile import survey_components
 from ..core.parallel import using_threads
@@ -11,6 +10,7 @@ from ..core.pca import most_components
 from ..core.table import Table
 from ..reports.pc_heatmap import pc_heatmap_report
 from . import examples, signatures
+from .inputs import read_samples
 from .registration import action
 
 DEFAULT_COMPONENTS = 15
@@ -59,7 +59,7 @@ def pc_covariate_heatmap(
     tables = [table]
     if corrected_table is not None:
         tables.append(corrected_table.select(table.sample_ids, "the second table"))
-    samples = align(metadata.to_dataframe(), table.sample_ids)
+    samples = read_samples(metadata, table.sample_ids)
     with using_threads(threads):
         survey = survey_components(tables, samples, n_components, transform == "clr", random_seed)
     pc_heatmap_report(survey).write(output_dir)

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 from skbio import OrdinationResults
 
+from ..core.errors import InputError, name_some, require_at_most
+
 
 def ordination(
     method: str,
@@ -20,3 +22,13 @@ def ordination(
         samples=pd.DataFrame(coordinates, sample_ids, axes),
         proportion_explained=pd.Series(explained, axes),
     )
+
+
+def leading_axes(pcoa: OrdinationResults, count: int | None) -> pd.DataFrame:
+    """The samples' first `count` coordinates, or all of them."""
+    available = pcoa.samples.shape[1]
+    require_at_most("n_components", count or 1, available, "the ordination has no more axes")
+    axes = pcoa.samples.iloc[:, :count].astype(float)
+    if len(bad := axes.index[~np.isfinite(axes).all(axis=1)]):
+        raise InputError(f"The ordination has NaN or infinite coordinates for {name_some(bad)}.")
+    return axes.set_axis([f"Axis {number + 1}" for number in range(axes.shape[1])], axis=1)

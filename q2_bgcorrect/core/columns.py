@@ -1,7 +1,7 @@
 """Find metadata columns and levels as users type them, and read them as labels or numbers."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -113,6 +113,19 @@ def require_complete(column: pd.Series) -> pd.Series:
             f"Column '{column.name}' is empty for {counted(len(empty), 'sample')}: "
             f"{name_some(empty)}. Fill it in, or remove them with "
             "`qiime feature-table filter-samples`."
+        )
+    return column
+
+
+def diagnostic_column(
+    metadata: pd.DataFrame, name: str, read: Callable[[pd.Series], pd.Series] = as_variable
+) -> pd.Series:
+    """A column that the user named for a report. It may have empty cells, but must vary."""
+    column = read(find_column(metadata, name))
+    if column.nunique() < 2:
+        raise InputError(
+            f"Column '{column.name}' has {'one value only' if column.count() else 'no value'} "
+            "among these samples, so there is nothing to compare. Name another column."
         )
     return column
 

@@ -55,22 +55,23 @@ class Design:
     def take(self, rows: np.ndarray) -> "Design":
         """The samples at these positions, or under this mask."""
         parts = {field.name: getattr(self, field.name) for field in fields(self)}
-        return Design(**{k: _prune(v.iloc[rows]) for k, v in parts.items() if v is not None})
+        return Design(**{k: prune(v.iloc[rows]) for k, v in parts.items() if v is not None})
 
     def blind(self) -> "Design":
         """Only what is known of a held-out sample: nothing of its biology."""
         return replace(self, phenotype=None, protect=None, replicates=None)
 
-    def need(self, role: str) -> pd.Series:
-        """The column in this role, which the caller cannot do without."""
+    def need(self, role: str) -> pd.Series | pd.DataFrame:
+        """The column or columns in this role, which the caller cannot do without."""
         if (column := getattr(self, role)) is None:
             raise InputError(f"This method needs `{role}`, and none was given.")
         return column
 
 
-def _prune(part: pd.Series | pd.DataFrame) -> pd.Series | pd.DataFrame:
+def prune(part: pd.Series | pd.DataFrame) -> pd.Series | pd.DataFrame:
+    """Drop the levels that no sample has."""
     if isinstance(part, pd.DataFrame):
-        return pd.DataFrame({name: _prune(part[name]) for name in part.columns})
+        return pd.DataFrame({name: prune(part[name]) for name in part.columns}, part.index)
     return part.cat.remove_unused_categories() if is_labels(part) else part
 
 

@@ -13,6 +13,7 @@ from .resources import SHRINK_TABLE, require_memory
 from .table import ABUNDANCES, Table
 
 TILE = 256
+FEWER_SAMPLES = "Keep fewer samples with `qiime diversity filter-distance-matrix`."
 MOST_KENDALL_WORK = 2e14  # Multiplications; about an hour on one core.
 
 
@@ -22,6 +23,25 @@ class Distances:
 
     values: np.ndarray
     sample_ids: pd.Index
+
+
+def check_distances(distances: Distances) -> None:
+    """Refuse a matrix that is not one of distances. Importing it checked only its header."""
+    values, ids = distances.values, distances.sample_ids
+    if ids.has_duplicates:
+        raise InputError(f"The distance matrix repeats {name_some(ids[ids.duplicated()])}.")
+
+    def faulty(rows: slice) -> np.ndarray:
+        part = values[rows, : rows.stop]
+        sound = (part == values[: rows.stop, rows].T) & (part >= 0) & (part < np.inf)
+        return ~sound.all(axis=1) | (np.diagonal(part, rows.start) != 0)
+
+    if len(bad := ids[np.concatenate(pmap(faulty, blocks(len(ids), 1, TILE // 4)))]):
+        raise InputError(
+            "Distances must be finite, not negative, the same both ways, and 0 from a sample to "
+            f"itself. That fails for {counted(len(bad), 'sample')}: {name_some(bad)}. "
+            "Compute the matrix again, without empty samples."
+        )
 
 
 def _symmetric(size: int, strip: Callable[[slice], np.ndarray]) -> np.ndarray:
@@ -57,35 +77,50 @@ def euclidean(values: np.ndarray) -> np.ndarray:
     return _symmetric(len(values), strip)
 
 
-def _by_shared_abundance(values: np.ndarray, relative: bool) -> np.ndarray:
-    """sum |x - y| = sum x + sum y - 2 sum min(x, y), and only x's non-zero features count there."""
-    totals = values.sum(axis=1)
+def _by_shared_abundance(
+    values: np.ndarray, others: np.ndarray, relative: bool
+) -> Callable[[slice, slice], np.ndarray]:
+    """sum |x - y| = sum x + sum y - 2 sum min(x, y), and only x's non-zero features count there.
+
+    Gives a function of the rows of `values` and of `others` to compare.
+    """
+    totals, other_totals = values.sum(axis=1), others.sum(axis=1)
     present = [np.flatnonzero(row) for row in values]
 
-    def strip(columns: slice) -> np.ndarray:
-        tile = np.ascontiguousarray(values[columns].T)
-        shared = np.zeros((columns.stop, tile.shape[1]))
-        for row in range(columns.stop):
-            for part in blocks(len(present[row]), tile.shape[1]):
-                features = present[row][part]
-                least = tile.take(features, axis=0)
-                np.minimum(least, values[row, features, None], out=least)
-                shared[row] += np.ones(len(features)) @ least
-        sums = totals[: columns.stop, None] + totals[columns]
+    def between(rows: slice, columns: slice) -> np.ndarray:
+        tile = np.ascontiguousarray(others[columns].T)
+        sums = totals[rows, None] + other_totals[columns]
+        shared = np.zeros_like(sums)
+        for out, row, features in zip(shared, values[rows], present[rows], strict=True):
+            for part in blocks(len(features), tile.shape[1]):
+                least = tile.take(features[part], axis=0)
+                np.minimum(least, row[features[part], None], out=least)
+                out += np.ones(len(least)) @ least
         gaps = sums - 2 * shared
         gaps[gaps < 1e-14 * sums] = 0
         return gaps / sums if relative else gaps
 
-    return _symmetric(len(values), strip)
+    return between
+
+
+def _all_by_shared_abundance(values: np.ndarray, relative: bool) -> np.ndarray:
+    between = _by_shared_abundance(values, values, relative)
+    return _symmetric(len(values), lambda columns: between(slice(columns.stop), columns))
+
+
+def braycurtis_between(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """From each row of `values` to each row of `others`."""
+    between = _by_shared_abundance(values, others, relative=True)
+    return np.hstack(pmap(lambda part: between(slice(None), part), blocks(len(others), 1, TILE)))
 
 
 def braycurtis(values: np.ndarray) -> np.ndarray:
-    return _by_shared_abundance(values, relative=True)
+    return _all_by_shared_abundance(values, relative=True)
 
 
 def cityblock(values: np.ndarray) -> np.ndarray:
     if values.min() >= 0:
-        return _by_shared_abundance(values, relative=False)
+        return _all_by_shared_abundance(values, relative=False)
     from scipy.spatial.distance import cdist
 
     return _symmetric(len(values), lambda c: cdist(values[: c.stop], values[c], "cityblock"))

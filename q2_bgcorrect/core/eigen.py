@@ -1,6 +1,6 @@
 """Leading eigenvectors of large symmetric matrices, with deterministic signs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 
 import numpy as np
 import scipy.linalg
@@ -31,10 +31,11 @@ def top_eigenpairs_dense(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np
 
 def block_lanczos(
     apply: Operator, start: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+) -> Generator[tuple[np.ndarray, np.ndarray, np.ndarray], np.ndarray | None, None]:
     """Grow an orthonormal Krylov basis V of a symmetric A, yielding V, AV and V'AV at each step.
 
     It ends when the basis spans an invariant subspace, or has `LARGEST_BASIS` columns.
+    Unit vectors that are sent to it join the next block, as further starting points.
     """
     size = len(start)
     room = min(size, max(LARGEST_BASIS, 4 * start.shape[1]))
@@ -54,7 +55,9 @@ def block_lanczos(
         projected[:used, new] = basis[:, :used].T @ block
         projected[new, :used] = projected[:used, new].T
         scale = np.abs(np.diag(projected)[:used]).max()
-        yield basis[:, :used], images[:, :used], projected[:used, :used]
+        further = yield basis[:, :used], images[:, :used], projected[:used, :used]
+        if further is not None:
+            block = np.hstack([block, scale * further])
 
 
 def top_eigenpairs(

@@ -1,8 +1,10 @@
 """Sentences and phrases that several reports use."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
+
+from ..core.columns import usable_columns
 
 
 def p_value(p: float) -> str:
@@ -17,3 +19,14 @@ def column_notes(metadata: pd.DataFrame, left_out: Mapping[str, str]) -> list[st
         if count < len(metadata)
     ]
     return partial + [f"'{name}' is left out. {reason}" for name, reason in left_out.items()]
+
+
+def colouring_columns(
+    samples: pd.DataFrame, named: Sequence[pd.Series] = ()
+) -> tuple[pd.DataFrame, list[str]]:
+    """The columns to offer in a menu, with those that the user named, and notes on them."""
+    columns, left_out = usable_columns(samples)
+    for column in named:
+        columns[column.name] = column
+        left_out.pop(column.name, None)
+    return columns, column_notes(columns, left_out)

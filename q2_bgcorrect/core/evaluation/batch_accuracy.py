@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from ..design import codes
+from ..errors import InputError
 from ..parallel import pmap
 from ..table import Scale, Table, close
-from .subsample import seeded_rows
+from .subsample import MOST_SAMPLES, seeded_rows
 
-MOST_SAMPLES = 1000
+MOST_CLASSES = 50
 FOLDS = 5
 TREES = 50
 
@@ -48,3 +49,13 @@ def batch_accuracy(table: Table, batch: pd.Series, random_seed: int = 0) -> Accu
 
     correct = sum(pmap(correct_in, np.unique(fold_of)))
     return Accuracy(correct / len(labels), np.bincount(labels).max() / len(labels), len(labels))
+
+
+def require_classes(labels: pd.Series) -> pd.Series:
+    """Refuse a column of labels that is really a measurement or an ID."""
+    if labels.nunique() > max(labels.count() // 2, 2):
+        raise InputError(
+            f"Column '{labels.name}' has {labels.nunique()} different values in "
+            f"{labels.count()} samples, so it does not form groups. Name a categorical column."
+        )
+    return labels

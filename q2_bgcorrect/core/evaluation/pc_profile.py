@@ -12,10 +12,9 @@ from ..pca import principal_components
 from ..table import ABUNDANCES, Table
 from ..transforms.log_ratio import Clr
 from .association import Associations, associations, with_depth
-from .batch_accuracy import Accuracy, batch_accuracy
+from .batch_accuracy import MOST_CLASSES, Accuracy, batch_accuracy
 
 TOLERANCE = 1e-7
-MOST_FOREST_CLASSES = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +95,7 @@ def survey_components(
 
     leading = columns[next(iter(profiles.values())).variance_shares.idxmax()]
     accuracies, disjoint = [], None
-    if is_labels(leading) and leading.nunique() <= MOST_FOREST_CLASSES:
+    if is_labels(leading) and leading.nunique() <= MOST_CLASSES:
         disjoint = disjoint_batches(tables[0], leading)
         if tables[1:]:
             accuracies = [batch_accuracy(table, leading, random_seed) for table in tables]

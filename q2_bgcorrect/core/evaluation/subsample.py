@@ -2,6 +2,8 @@
 
 import numpy as np
 
+MOST_SAMPLES = 1000
+
 
 def seeded_rows(n_samples: int, most: int, random_seed: int) -> np.ndarray:
     """Ascending positions of at most `most` samples: all of them, if there are no more."""
