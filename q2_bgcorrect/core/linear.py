@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse
 
-from .parallel import blocks, pmap
+from .parallel import blocks, fill_rows, pmap
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +27,21 @@ def group_sums(values: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndar
     return membership @ values
 
 
+def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    sizes = np.bincount(groups)
+    return group_sums(values, groups, len(sizes)) / sizes[:, None]
+
+
+def group_residuals(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each row less its group's mean."""
+    means = group_means(values, groups)
+    return fill_rows((len(values), means.shape[1]), lambda rows: values[rows] - means[groups[rows]])
+
+
 def fit_batches(values: np.ndarray, batch: np.ndarray, protected: np.ndarray) -> BatchFit:
     """`batch` holds codes from 0. Slopes come from variation within batches (Frisch-Waugh)."""
     sizes = np.bincount(batch)
-    means = group_sums(values, batch, len(sizes)) / sizes[:, None]
-    protected_means = group_sums(protected, batch, len(sizes)) / sizes[:, None]
+    means, protected_means = group_means(values, batch), group_means(protected, batch)
     within = protected - protected_means[batch]
     lengths = np.linalg.norm(within, axis=0)
     slopes = np.empty((0, values.shape[1]))

@@ -126,6 +126,9 @@ def undo_transform(
     if not table.sample_ids.equals(reference.sample_ids):
         reference, transformed = reference.take(rows), transformed.take(rows)
     reference, transformed = reference.take_features(columns), transformed.take_features(columns)
+    if origin and origin.means_moved:
+        shift = transformed.values.mean(axis=0) - table.values.mean(axis=0)
+        table = table.with_values(table.values + shift)
     if scale is Scale.PROPORTIONS:
         reference = reference.proportions()
     return restore(table, transformed.values, reference, transform.log_base, keep_zeros)

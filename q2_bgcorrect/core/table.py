@@ -31,6 +31,7 @@ class Origin:
     settings: dict[str, Any]
     log_base: float | None
     mean_square: float  # Of the values as first transformed; tells a wrong reference table.
+    means_moved: bool = False  # A correction shifted all samples alike, which the way back undoes.
 
 
 @dataclass(frozen=True, eq=False)

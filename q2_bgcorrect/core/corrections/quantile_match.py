@@ -7,7 +7,7 @@ from scipy.special import ndtr, ndtri
 
 from ..checks import require_no_lone_samples
 from ..design import Design, codes, members, model_matrix
-from ..linear import fit_batches, group_sums
+from ..linear import fit_batches, group_means
 from ..parallel import imap, pmap
 from ..quantile_curves import KNOTS, Curves, Detections, read_off
 from ..resources import require_memory
@@ -161,7 +161,7 @@ def _protected_offsets(table: Table, design: Design, curves: list[Curves]) -> np
         scores[rows[cells.rows], cells.features] = -ndtri(curve.shares_of(cells)[0])
 
     fit = fit_batches(scores, batch, protected)
-    make_up = group_sums(protected, batch, len(curves)) / fit.sizes[:, None]
+    make_up = group_means(protected, batch)
     within = protected - make_up[batch]
     residual = fit.squares.sum(axis=0) / max(len(batch) - len(curves) - protected.shape[1], 1)
     errors = np.outer(np.square(np.linalg.pinv(within)).sum(axis=1), residual)

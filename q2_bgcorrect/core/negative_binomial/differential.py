@@ -1,0 +1,88 @@
+"""A likelihood-ratio test of differential abundance, like edgeR's (Robinson et al. 2010)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from ..columns import is_labels
+from ..design import codes, independent_columns, model_matrix
+from ..errors import InputError
+from ..linear import group_residuals
+from ..parallel import pmap
+from .dispersion import fit_features, profile_features, shrink_to_trend
+from .glm import Model
+
+RATIO_TRIM, ABUNDANCE_TRIM = 0.3, 0.05
+
+
+def _untrimmed(values: np.ndarray, share: float) -> np.ndarray:
+    """Mask of the values whose rank, with ties averaged, is in neither tail."""
+    _, inverse, ties = np.unique(values, return_inverse=True, return_counts=True)
+    ranks, cut = (np.cumsum(ties) - (ties - 1) / 2)[inverse], np.floor(len(values) * share)
+    return (ranks >= cut + 1) & (ranks <= len(values) - cut)
+
+
+def tmm_factors(counts: np.ndarray) -> np.ndarray:
+    """The trimmed mean of log ratios to a typical sample (Robinson and Oshlack 2010)."""
+    counts = counts[:, counts.any(axis=0)]
+    totals = np.maximum(counts.sum(axis=1), 1)
+    quartiles = np.quantile(counts, 0.75, axis=1) / totals
+    if np.median(quartiles) > 0:
+        typical = np.abs(quartiles - quartiles.mean()).argmin()
+    else:
+        typical = np.sqrt(counts).sum(axis=1).argmax()
+
+    def log_factor(sample: int) -> float:
+        both = (counts[sample] > 0) & (counts[typical] > 0)
+        own, other = (counts[row, both] / totals[row] for row in (sample, typical))
+        ratios = np.log2(own / other)
+        variances = (1 / own - 1) / totals[sample] + (1 / other - 1) / totals[typical]
+        kept = _untrimmed(ratios, RATIO_TRIM) & _untrimmed(np.log2(own * other), ABUNDANCE_TRIM)
+        kept &= variances > 0
+        return np.average(ratios[kept], weights=1 / variances[kept]) if kept.any() else 0.0
+
+    logs = np.array(pmap(log_factor, range(len(counts))))
+    return 2 ** (logs - logs.mean())
+
+
+def library_sizes(counts: np.ndarray) -> np.ndarray:
+    return np.maximum(counts.sum(axis=1), 1) * tmm_factors(counts)
+
+
+def count_model(sizes: np.ndarray, variables: list[pd.Series]) -> Model:
+    """The column with the most levels becomes the groups, which cost least."""
+    widest = max(filter(is_labels, variables), key=pd.Series.nunique, default=None)
+    others = [column for column in variables if column is not widest]
+    matrix = model_matrix(pd.DataFrame(dict(enumerate(others))) if others else None, len(sizes))
+    if widest is None:
+        return Model.of(sizes, None, matrix)
+    within = group_residuals(matrix, codes(widest))
+    varies = np.ptp(within, axis=0) > 1e-9 * np.ptp(matrix, axis=0)
+    return Model.of(sizes, codes(widest), matrix[:, independent_columns(within * varies)])
+
+
+@dataclass(frozen=True, eq=False)
+class Tests:
+    statistics: np.ndarray
+    p_values: np.ndarray
+
+
+def likelihood_ratio_tests(
+    counts: np.ndarray, sizes: np.ndarray, tested: pd.Series, given: list[pd.Series]
+) -> Tests:
+    """Test each feature against one column, with the `given` ones in both models."""
+    full, null = count_model(sizes, [tested, *given]), count_model(sizes, given)
+    degrees = null.residual_degrees - full.residual_degrees
+    if degrees < 1 or full.residual_degrees < 1:
+        raise InputError(
+            f"Column '{tested.name}' cannot be tested: it needs two or more values, repeated "
+            "among the samples" + (f" and not determined by '{given[0].name}'." if given else ".")
+        )
+    profiles = profile_features(full, counts)
+    abundances = (1 / sizes) @ counts
+    dispersions = shrink_to_trend(profiles.values, abundances, full.residual_degrees)
+    gain = fit_features(full, counts, dispersions, profiles.fit.coefficients).objective
+    statistics = np.maximum(2 * (gain - fit_features(null, counts, dispersions).objective), 0)
+    return Tests(statistics, chdtrc(degrees, statistics))
