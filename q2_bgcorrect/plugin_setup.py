@@ -4,7 +4,7 @@ from qiime2.plugin import Citations, Plugin
 
 from . import __version__, actions
 from .actions.registration import register_actions
-from .artifacts import distance_matrices, frames, tables
+from .artifacts import distance_matrices, frames, reads, tables
 from .core.registry import modules_of
 
 citations = Citations.load("citations.bib", package="q2_bgcorrect")
@@ -23,7 +23,7 @@ plugin = Plugin(
     user_support_text="Ask on the QIIME 2 forum: https://forum.qiime2.org",
 )
 
-for artifact_module in (tables, distance_matrices, frames):
+for artifact_module in (tables, distance_matrices, frames, reads):
     artifact_module.register(plugin)
 for action_module in modules_of(actions):
     register_actions(plugin, citations, action_module)

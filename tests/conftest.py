@@ -1,7 +1,10 @@
 import os
 import shutil
+from types import SimpleNamespace
 
 import pytest
+import qiime2
+from helpers import artifact, reference_table, run, shared, shared_metadata
 
 from q2_bgcorrect.core.parallel import using_threads
 from q2_bgcorrect.core.simulate import simulate_studies
@@ -17,6 +20,20 @@ def one_thread():
 @pytest.fixture(scope="session")
 def simulation():
     return simulate_studies(72, 50, 3, zeros=0.3, replicates=3, seed=1)
+
+
+@pytest.fixture(scope="session")
+def stool():
+    """The input of the reference outputs for tables."""
+    counts = artifact(reference_table("input/table"))
+    metadata = shared_metadata("reference/tables/input/metadata.tsv")
+    return SimpleNamespace(
+        counts=counts,
+        clr=run("clr", table=counts).transformed_table,
+        metadata=metadata,
+        by_preservative={"metadata": metadata, "batch": "preservative"},
+        controls=qiime2.Metadata.load(str(shared("reference/tables/input/controls.tsv"))),
+    )
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 import qiime2
 import qiime2.sdk
+from scipy.linalg import subspace_angles
 
 from q2_bgcorrect.core.table import Scale, Table
 
@@ -97,6 +98,16 @@ def shared_table(relative, scale=Scale.COUNTS):
 
 def shared_metadata(relative):
     return qiime2.Metadata.load(str(shared(relative))).to_dataframe()
+
+
+def reference_table(name):
+    """An R tool's output on the `stool` fixture."""
+    return shared_frame(f"reference/tables/{name}.tsv.gz")
+
+
+def canonical_correlations(first, second):
+    centred = (np.asarray(matrix) - np.asarray(matrix).mean(axis=0) for matrix in (first, second))
+    return np.sort(np.cos(subspace_angles(*centred)))[::-1]
 
 
 def assert_close(actual, expected, tolerance):

@@ -11,24 +11,13 @@ from helpers import (
     export,
     frame,
     read_tsv,
+    reference_table,
     run,
-    shared,
-    shared_frame,
-    shared_metadata,
 )
 from skbio import OrdinationResults
 from skbio.stats.composition import clr
 
 from q2_bgcorrect.core.pca import principal_components
-
-REFERENCE = "reference/tables/{}.tsv.gz"
-
-
-@pytest.fixture(scope="module")
-def stool():
-    counts = artifact(shared_frame("reference/tables/input/table.tsv.gz"))
-    metadata = shared_metadata("reference/tables/input/metadata.tsv")
-    return run("clr", table=counts).transformed_table, metadata
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +27,7 @@ def simulated():
 
 
 def test_clr_matches_r(stool):
-    assert_close(frame(stool[0]), shared_frame(REFERENCE.format("clr")), 1e-6)
+    assert_close(frame(stool.clr), reference_table("clr"), 1e-6)
 
 
 def test_a_given_pseudocount_is_in_reads_for_counts(simulation):
@@ -48,9 +37,9 @@ def test_a_given_pseudocount_is_in_reads_for_counts(simulation):
 
 
 def test_pca_correct_matches_r(stool):
-    corrected, components = run("pca-correct", table=stool[0])
-    assert_close(frame(corrected), shared_frame(REFERENCE.format("pca-correct-3")), 1e-6)
-    expected = read_tsv(shared(REFERENCE.format("clr-pcs"))).iloc[:, :3]
+    corrected, components = run("pca-correct", table=stool.clr)
+    assert_close(frame(corrected), reference_table("pca-correct-3"), 1e-6)
+    expected = reference_table("clr-pcs").T.iloc[:, :3]
     assert_same_axes(components.view(OrdinationResults).samples, expected, 1e-6)
 
 
@@ -69,9 +58,11 @@ def test_each_route_to_the_components_agrees_with_a_full_svd(shape):
 
 
 def test_correlations_match_variance_partition(stool, tmp_path):
-    (report,) = run("pc-covariate-heatmap", table=stool[0], metadata=stool[1], n_components=10)
+    (report,) = run(
+        "pc-covariate-heatmap", table=stool.clr, metadata=stool.metadata, n_components=10
+    )
     ours = read_tsv(export(report, tmp_path) / "correlations.tsv")
-    expected = read_tsv(shared(REFERENCE.format("pc-cancor")))
+    expected = reference_table("pc-cancor").T
     assert_close(ours[expected.columns], expected, 1e-6)
 
 
@@ -86,9 +77,9 @@ def test_correlations_match_variance_partition(stool, tmp_path):
     ],
 )
 def test_combat_matches_sva(stool, name, settings):
-    table, metadata = stool
+    table, metadata = stool.clr, stool.metadata
     (corrected,) = run("combat", table=table, metadata=metadata, batch="preservative", **settings)
-    assert_close(frame(corrected), shared_frame(REFERENCE.format(name)), 1e-4)
+    assert_close(frame(corrected), reference_table(name), 1e-4)
 
 
 @pytest.mark.parametrize(

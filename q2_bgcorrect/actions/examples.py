@@ -1,10 +1,15 @@
 """Simulated inputs for the usage examples, which therefore run offline."""
 
+import gzip
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import qiime2
 from qiime2.sdk import PluginManager
 
@@ -43,6 +48,25 @@ def _made_by(action_id: str, **arguments: Any) -> Any:
     return PluginManager().plugins["bgcorrect"].actions[action_id](**made)
 
 
+def _controls() -> qiime2.Metadata:
+    """Features that the simulated disease leaves alone."""
+    ids = simulation().table.feature_ids[simulation().phenotype_effects == 0]
+    return qiime2.Metadata(pd.DataFrame(index=ids[:30].rename("feature-id")))
+
+
+def _reads() -> qiime2.Artifact:
+    rng = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        for number in range(1, 4):
+            reads = ["".join(bases) for bases in rng.choice(list("ACGT"), (50, 100))]
+            text = "".join(f"@read-{n}\n{read}\n+\n{'I' * 100}\n" for n, read in enumerate(reads))
+            path = Path(folder, f"sample-{number}_S{number}_L001_R1_001.fastq.gz")
+            path.write_bytes(gzip.compress(text.encode()))
+        return qiime2.Artifact.import_data(
+            "SampleData[SequencesWithQuality]", folder, "CasavaOneEightSingleLanePerSampleDirFmt"
+        )
+
+
 METADATA = ExampleInput("metadata", lambda: qiime2.Metadata(simulation().metadata), True)
 COUNTS = ExampleInput("table", lambda: table_artifact(simulation().table))
 CLR = ExampleInput("clr_table", lambda: table_artifact(Clr().fit_transform(simulation().table)))
@@ -54,4 +78,7 @@ DISTANCES = ExampleInput(
 )
 ON_DISTANCES = {"distance_matrix": DISTANCES, "metadata": METADATA, "confounders": ["study"]}
 PCOA = ExampleInput("pcoa", lambda: _made_by("a_pcoa", **ON_DISTANCES).pcoa)
+READS = ExampleInput("reads", _reads)
+CONTROLS = ExampleInput("controls", _controls, True)
+FACTORS = ExampleInput("factors", lambda: _made_by("ruv_g", table=CLR, controls=CONTROLS).factors)
 BY_STUDY = {"metadata": METADATA, "batch": "study"}

@@ -8,6 +8,8 @@ from qiime2 import Metadata
 from ..core.columns import align
 from ..core.design import Design
 from ..core.distances import Distances
+from ..core.parallel import using_threads
+from ..core.step import Step
 from ..core.table import Table
 
 
@@ -19,3 +21,9 @@ def read_samples(metadata: Metadata, sample_ids: pd.Index) -> pd.DataFrame:
 def read_design(metadata: Metadata, data: Table | Distances, **columns: Any) -> Design:
     """The named columns, aligned with the data's samples. See `Design.from_metadata`."""
     return Design.from_metadata(metadata.to_dataframe(), data.sample_ids, **columns)
+
+
+def apply_step(step: Step, table: Table, metadata: Metadata, threads: int, **columns: Any) -> Table:
+    """Fit a step to a table and the named columns, and give the table that it makes."""
+    with using_threads(threads):
+        return step.fit_transform(table, read_design(metadata, table, **columns))

@@ -11,7 +11,7 @@ from ..core.corrections.pca_correct import PcaCorrect
 from ..core.parallel import using_threads
 from ..core.table import Table
 from . import examples, signatures
-from .inputs import read_design
+from .inputs import apply_step
 from .registration import action
 
 
@@ -72,6 +72,5 @@ def combat(
     """Estimate each feature's mean and variance in each batch, shrink the estimates across
     features by empirical Bayes, and take them out. A feature that is constant within any batch
     passes through unchanged."""
-    with using_threads(threads):
-        design = read_design(metadata, table, batch=batch, protect=protect)
-        return Combat(mean_only, parametric, reference_batch).fit_transform(table, design)
+    step = Combat(mean_only, parametric, reference_batch)
+    return apply_step(step, table, metadata, threads, batch=batch, protect=protect)

@@ -8,7 +8,6 @@ from qiime2 import Metadata
 from qiime2.plugin import Bool, Choices, Float, Range, Str
 from skbio import OrdinationResults
 
-from ..artifacts.frames import FitSummary
 from ..artifacts.ordinations import leading_axes, ordination
 from ..core.design import Design
 from ..core.distances import Distances, distances
@@ -79,7 +78,10 @@ def _fitted_positions(metadata: Metadata, sample_ids: pd.Index, where: str | Non
     },
     outputs={
         "pcoa": PCOA_OUTPUT,
-        "summary": (FitSummary, "The penalty, and each axis's ratio against the tuning limit."),
+        "summary": (
+            signatures.SUMMARY,
+            "The penalty, and each axis's ratio against the tuning limit.",
+        ),
     },
     cite=["wang2022"],
     example=examples.ON_DISTANCES,

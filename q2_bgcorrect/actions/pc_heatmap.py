@@ -21,10 +21,7 @@ DEFAULT_COMPONENTS = 15
     "Correlate principal components with metadata",
     inputs={
         "table": signatures.ANY_TABLE_INPUT,
-        "corrected_table": (
-            signatures.ANY_TABLE,
-            "The same samples after a transform or correction, to show beside the first table.",
-        ),
+        "corrected_table": signatures.SECOND_TABLE_INPUT,
     },
     parameters={
         "n_components": (

@@ -4,10 +4,9 @@ from qiime2 import Metadata
 from qiime2.plugin import Bool
 
 from ..core.corrections.quantile_match import QuantileMatch
-from ..core.parallel import using_threads
 from ..core.table import Table
 from . import examples, signatures
-from .inputs import read_design
+from .inputs import apply_step
 from .registration import action
 
 INPUT, OUTPUT = signatures.matched_tables()
@@ -47,6 +46,4 @@ def quantile_match(
     It needs no phenotype, keeps zeros and sample totals, and moves small batches less. It lowers
     richness, so take alpha diversity from the uncorrected table. The method is new in this plugin,
     and has not been peer reviewed."""
-    with using_threads(threads):
-        design = read_design(metadata, table, batch=batch, protect=protect)
-        return QuantileMatch(trim).fit_transform(table, design)
+    return apply_step(QuantileMatch(trim), table, metadata, threads, batch=batch, protect=protect)

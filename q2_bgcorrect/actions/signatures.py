@@ -2,9 +2,12 @@
 
 from typing import Any
 
+from q2_types.feature_data import FeatureData
 from q2_types.feature_table import FeatureTable, Frequency, RelativeFrequency
-from qiime2.plugin import Int, List, Metadata, Range, Str, TypeMatch
+from q2_types.sample_data import SampleData
+from qiime2.plugin import Float, Int, List, Metadata, Range, Str, TypeMatch
 
+from ..artifacts.frames import CorrectionStatistics, FitSummary, UnwantedFactors
 from ..artifacts.tables import Unconstrained
 
 Field = tuple[Any, str]
@@ -14,11 +17,18 @@ PROPORTIONS = FeatureTable[RelativeFrequency]
 ABUNDANCES = FeatureTable[Frequency | RelativeFrequency]
 LOG_SCALE = FeatureTable[Unconstrained]
 ANY_TABLE = FeatureTable[Frequency | RelativeFrequency | Unconstrained]
+STATISTICS = FeatureData[CorrectionStatistics]
+SUMMARY = FitSummary
 POSITIVE_INT = Int % Range(1, None)
+SHARE = Float % Range(0, 1, inclusive_end=True)
 
 COUNTS_INPUT: Field = (COUNTS, "Raw read counts.")
 ABUNDANCES_INPUT: Field = (ABUNDANCES, "Counts, proportions or percentages.")
 ANY_TABLE_INPUT: Field = (ANY_TABLE, "Counts, proportions or log-scale values.")
+SECOND_TABLE_INPUT: Field = (
+    ANY_TABLE,
+    "The same samples after a transform or correction, to show beside the first table.",
+)
 LOG_SCALE_INPUT: Field = (
     LOG_SCALE,
     "Log-scale values. For counts or proportions, run clr first, or use correct.",
@@ -28,6 +38,11 @@ LOG_SCALE_OUTPUT: Field = (
     LOG_SCALE,
     "The corrected log-scale values. to-frequency and to-relative-frequency turn them into a "
     "table that diversity and classification accept.",
+)
+COUNTS_OUTPUT: Field = (COUNTS, "The corrected counts.")
+FACTORS_OUTPUT: Field = (
+    SampleData[UnwantedFactors],
+    "Each sample's unwanted factors. They can be given as metadata, to use in a model's formula.",
 )
 
 

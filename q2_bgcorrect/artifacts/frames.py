@@ -1,7 +1,9 @@
 """Small tabular outputs. Actions return a DataFrame; users view a DataFrame or Metadata."""
 
 import csv
+from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 import qiime2
 from q2_types.feature_data import FeatureData
@@ -18,6 +20,17 @@ CorrectionStatistics = SemanticType("CorrectionStatistics", variant_of=FeatureDa
 FitSummary = SemanticType("FitSummary")
 RecipeScores = SemanticType("RecipeScores")
 HeldOutPredictions = SemanticType("HeldOutPredictions")
+
+
+def factor_frame(factors: np.ndarray, sample_ids: pd.Index, stem: str = "W") -> pd.DataFrame:
+    """Columns are named so that they can stand in a model's formula."""
+    names = [f"{stem}{number + 1}" for number in range(factors.shape[1])]
+    return pd.DataFrame(factors, sample_ids.rename("sample-id"), names)
+
+
+def summary_frame(notes: Sequence[str], **facts: object) -> pd.DataFrame:
+    rows = [(item, f"{v:.4g}" if isinstance(v, float) else str(v)) for item, v in facts.items()]
+    return pd.DataFrame(rows + [("note", note) for note in notes], columns=["item", "value"])
 
 
 class IndexedRowsFormat(model.TextFileFormat):

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from .columns import is_labels
+from .design import RANK_TOLERANCE
 from .errors import InputError, counted, name_some
 from .parallel import blocks, pmap
 from .table import ABUNDANCES, Scale, Table
@@ -77,6 +79,20 @@ def require_no_lone_samples(batch: pd.Series, way_out: str = "") -> None:
             f"{name_some(batch.index[batch.isin(lone)], 3)}). Drop such samples with "
             f"`qiime feature-table filter-samples`, or {way_out or 'merge small batches'}."
         )
+
+
+def require_variation(confounders: pd.DataFrame, lone_sample_advice: str | None) -> None:
+    """Refuse constant columns and, if there is advice to give on them, levels of one sample."""
+    for name, column in confounders.items():
+        if is_labels(column):
+            require_several_batches(column)
+            if lone_sample_advice:
+                require_no_lone_samples(column, lone_sample_advice)
+        elif np.ptp(column.to_numpy()) <= RANK_TOLERANCE * column.abs().max():
+            raise InputError(
+                f"Column '{name}' is {column.iloc[0]:g} for every sample, so it has no effect to "
+                "remove. Leave it out of `confounders`."
+            )
 
 
 def detections_by_batch(table: Table, batch: pd.Series) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Negative controls: features that carry unwanted variation and no biology (Fachrul et al. 2022)."""
+"""Negative controls: features with unwanted variation and no biology (Fachrul et al. 2022)."""
 
 from collections.abc import Sequence
 

@@ -6,8 +6,17 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import pandas as pd
 
-from .columns import align, as_labels, as_variable, find_column, is_labels, require_complete
+from .columns import (
+    align,
+    as_labels,
+    as_variable,
+    find_column,
+    find_level,
+    is_labels,
+    require_complete,
+)
 from .errors import InputError, name_some
+from .linear import group_residuals
 
 RANK_TOLERANCE = 1e-8
 
@@ -80,6 +89,17 @@ def as_phenotype(column: pd.Series) -> pd.Series:
     return as_labels(column) if column.nunique() <= 2 else as_variable(column)
 
 
+def control_mask(phenotype: pd.Series, control: str | None) -> np.ndarray:
+    """Which samples are at the level that the user named as `control`."""
+    labels = as_labels(phenotype)
+    if control is None:
+        raise InputError(
+            f"Name the level of '{labels.name}' that marks the controls, with `control`. "
+            f"It has {name_some(labels.cat.categories, 12)}."
+        )
+    return (labels == find_level(labels, control)).to_numpy()
+
+
 def codes(labels: pd.Series) -> np.ndarray:
     """Each sample's position among the sorted levels."""
     return labels.cat.codes.to_numpy(np.intp)
@@ -105,9 +125,10 @@ def encode(variables: pd.DataFrame) -> np.ndarray:
     return np.hstack(parts)
 
 
-def independent_columns(matrix: np.ndarray) -> np.ndarray:
-    """Mask of the columns that add something to an intercept and the columns before them."""
-    centred = matrix - matrix.mean(axis=0)
+def independent_columns(matrix: np.ndarray, within: np.ndarray | None = None) -> np.ndarray:
+    """Mask of the columns that add something to the ones before them, and to an intercept or to
+    the groups whose codes are `within`."""
+    centred = matrix - matrix.mean(axis=0) if within is None else group_residuals(matrix, within)
     lengths = np.linalg.norm(centred, axis=0)
     keep = lengths > RANK_TOLERANCE * np.linalg.norm(matrix, axis=0)
     basis = np.empty((min(matrix.shape), len(matrix)))

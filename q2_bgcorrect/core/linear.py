@@ -38,7 +38,9 @@ def group_residuals(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return fill_rows((len(values), means.shape[1]), lambda rows: values[rows] - means[groups[rows]])
 
 
-def fit_batches(values: np.ndarray, batch: np.ndarray, protected: np.ndarray) -> BatchFit:
+def fit_batches(
+    values: np.ndarray, batch: np.ndarray, protected: np.ndarray, with_squares: bool = True
+) -> BatchFit:
     """`batch` holds codes from 0. Slopes come from variation within batches (Frisch-Waugh)."""
     sizes = np.bincount(batch)
     means, protected_means = group_means(values, batch), group_means(protected, batch)
@@ -59,6 +61,5 @@ def fit_batches(values: np.ndarray, batch: np.ndarray, protected: np.ndarray) ->
             total += np.einsum("ij,ij->j", residuals, residuals)
         return total
 
-    return BatchFit(
-        sizes, means - protected_means @ slopes, slopes, np.array(pmap(squares, range(len(sizes))))
-    )
+    summed = np.array(pmap(squares, range(len(sizes) if with_squares else 0)))
+    return BatchFit(sizes, means - protected_means @ slopes, slopes, summed)

@@ -136,3 +136,14 @@ def grouped_bars(
     ]
     x, y = category_axis(values.index, x_title), axis(y_title, **y_settings)
     return figure(traces, x, y, height=360, showlegend=len(traces) > 1)
+
+
+def boxes(
+    groups: Mapping[str, pd.Series], y_title: str, x_title: str = "", **y_settings: Any
+) -> Figure:
+    """A box for each group, with whiskers from 5% to 95%. Only the quantiles go into the page."""
+    parts = {"lowerfence": 0.05, "q1": 0.25, "median": 0.5, "q3": 0.75, "upperfence": 0.95}
+    trace = {part: [values.quantile(q) for values in groups.values()] for part, q in parts.items()}
+    box = {"type": "box", "x": list(groups), "name": "", "line": {"width": 1.5}, **trace}
+    x, y = category_axis(list(groups), x_title), axis(y_title, **y_settings)
+    return figure([box], x, y, height=340, showlegend=False)

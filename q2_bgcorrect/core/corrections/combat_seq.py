@@ -50,7 +50,7 @@ class CombatSeq(Correction):
 
     def _fit(self, table: Table, design: Design) -> None:
         batch = design.need("batch")
-        self.shared_ = (detections_by_batch(table, batch) > 0).all(axis=0)
+        self.shared_ = detections_by_batch(table, batch).min(axis=0) > 0
         if self.shared_.sum() < 2:
             raise InputError(
                 f"ComBat-seq adjusts only features that every batch of '{batch.name}' has, and "

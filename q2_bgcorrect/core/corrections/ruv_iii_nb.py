@@ -11,16 +11,16 @@ from ..controls import locate_controls, require_enough_controls, select_controls
 from ..design import Design, codes
 from ..eigen import axis_signs
 from ..errors import counted, require_at_most
-from ..evaluation.association import r_squared
+from ..evaluation.association import associations
 from ..negative_binomial.factor_model import Options, Problem, fit_factors, fit_given_factors
 from ..negative_binomial.glm import Model
 from ..negative_binomial.quantiles import mid_percentile, quantile
-from ..parallel import pmap
+from ..parallel import blocks, pmap
 from ..step import Correction
 from ..table import Scale, Table
 
 PERCENTILE_LIMIT = 0.005
-MOST_DEFAULT_FACTORS = 7
+MOST_DEFAULT_FACTORS = 5
 FOLLOWS_GROUPS = 0.5  # R-squared, beyond chance.
 
 
@@ -34,6 +34,20 @@ def percentile_adjusted(
     p = (1 - extra_zeros) * mid_percentile(counts, *fitted) + extra_zeros * np.where(counts, 1, 0.5)
     p = np.clip(p, PERCENTILE_LIMIT, 1 - PERCENTILE_LIMIT)
     return quantile((p - extra_zeros) / (1 - extra_zeros), *wanted)
+
+
+def _tamed(table: Table, features: np.ndarray) -> np.ndarray:
+    """Counts for the fit, with each feature's highest share of a sample cut to its second highest.
+
+    The R package caps counts at a percentile, which also flattens deep samples and small groups.
+    """
+    counts, depths = table.values.take(features, axis=1), table.values.sum(axis=1)
+    for part in blocks(len(features), len(counts)):
+        shares = counts[:, part] / depths[:, None]
+        second = np.partition(shares, -2, axis=0)[-2]
+        limits = np.where(second > 0, np.ceil(np.outer(depths, second) - 1e-6), np.inf)
+        np.minimum(counts[:, part], limits, out=counts[:, part])
+    return counts
 
 
 @dataclass(eq=False)
@@ -85,13 +99,13 @@ class RuvIiiNb(Correction):
             self.robust,
             self.zero_inflation,
         )
-        factors = fit_factors(table.values.take(self.controls_, axis=1), options, count)
+        factors = fit_factors(_tamed(table, self.controls_), options, count)
         because = "the controls vary in only that many ways among replicates"
         require_at_most("n_factors", count, factors.values.shape[1], because)
 
         # One detection cannot be told from its sample's factors.
         self.fitted_ = np.count_nonzero(table.values, axis=0) > 1
-        counts = table.take_features(self.fitted_).values
+        counts = _tamed(table, np.flatnonzero(self.fitted_))
         features = fit_given_factors(Problem.of(counts, options, factors.values, factors.loadings))
         self.batches_, self.groups_ = batches, options.groups
         self.dispersions_, self.extra_zeros_ = features.dispersions, features.extra_zeros
@@ -105,8 +119,8 @@ class RuvIiiNb(Correction):
         rotation[:, 0] *= np.sign(rotation[:, 0] @ loadings @ detected) or 1  # It rises with depth.
         self.factors_, self.shares_ = factors.values @ rotation, variation[::-1] / variation.sum()
         self.coefficients_ = np.vstack([features.coefficients[:-count], rotation.T @ loadings])
-        raw, degrees = r_squared(self.factors_, replicates)
-        self.group_r_squared_ = 1 - (1 - raw) / (1 - degrees / (len(replicates) - 1))
+        found = associations(pd.DataFrame(self.factors_), replicates.to_frame())
+        self.group_r_squared_ = found.excess_r_squared.to_numpy()[:, 0]
 
     @property
     def model(self) -> Model:

@@ -19,7 +19,7 @@ from ..table import Table
 
 @dataclass(eq=False)
 class _Ruv(Correction):
-    """Without `controls`, it takes the common features that differ least between replicate groups."""
+    """Without `controls`, takes the common features that follow the replicate groups least."""
 
     citations = ("risso2014",)
     treats_new_samples = True

@@ -22,6 +22,11 @@ class Associations:
     chance: pd.Series  # The R-squared that an unrelated column with as many levels would get.
     n_samples: pd.Series
 
+    @property
+    def excess_r_squared(self) -> pd.DataFrame:
+        """The share of the way from chance to 1, which is the adjusted R-squared."""
+        return (self.correlations**2 - self.chance) / (1 - self.chance)
+
 
 def r_squared(axes: np.ndarray, column: pd.Series) -> tuple[np.ndarray, int]:
     """Each axis's R-squared on a column with no empty cell, and the model's degrees of freedom."""

@@ -13,7 +13,7 @@ from ..design import codes
 from ..errors import InputError
 from ..parallel import pmap
 from ..table import Scale, Table, close
-from .subsample import MOST_SAMPLES, seeded_rows
+from .subsample import labelled_rows
 
 MOST_CLASSES = 50
 FOLDS = 5
@@ -31,14 +31,12 @@ def batch_accuracy(table: Table, batch: pd.Series, random_seed: int = 0) -> Accu
     """Cross-validated accuracy, on the samples with a label, or a seeded subsample of them."""
     from sklearn.ensemble import RandomForestClassifier
 
-    known = np.flatnonzero(batch.notna())
-    rows = known[seeded_rows(len(known), MOST_SAMPLES, random_seed)]
+    rows = labelled_rows(batch, random_seed)
     values = close(table.values[rows]) if table.scale is Scale.COUNTS else table.values[rows]
     features, labels = values.astype(np.float32), codes(batch)[rows]
     # Deal each batch's samples round the folds.
-    shuffled = np.random.default_rng(random_seed).permutation(len(labels))
     fold_of = np.empty(len(labels), int)
-    fold_of[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(labels)) % FOLDS
+    fold_of[np.argsort(labels, kind="stable")] = np.arange(len(labels)) % FOLDS
 
     def correct_in(fold: int) -> int:
         test = fold_of == fold

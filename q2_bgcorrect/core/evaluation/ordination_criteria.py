@@ -11,7 +11,7 @@ from ..distances import euclidean
 from ..table import Scale, Table
 from .batch_accuracy import MOST_CLASSES, Accuracy, batch_accuracy
 from .permutation import Statistic, anosim
-from .subsample import MOST_SAMPLES, seeded_rows
+from .subsample import labelled_rows
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,7 @@ def ordination_criteria(
     table = Table.from_frame(axes / (axes.to_numpy().std() or 1.0), Scale.UNCONSTRAINED)
     separation = None
     if phenotype is not None:
-        known = np.flatnonzero(phenotype.notna())
-        rows = known[seeded_rows(len(known), MOST_SAMPLES, random_seed)]
+        rows = labelled_rows(phenotype, random_seed)
         labels, points = prune(phenotype.iloc[rows]), table.values[rows]
         separation = Separation(
             anosim(euclidean(points), labels, random_seed),

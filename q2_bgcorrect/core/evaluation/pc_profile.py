@@ -26,9 +26,8 @@ class PcProfile:
     @property
     def variance_shares(self) -> pd.Series:
         """For each column, its share of these components' variance, beyond what chance gives."""
-        raw = self.explained @ self.associations.correlations**2 / self.explained.sum()
-        chance = self.associations.chance
-        return ((raw - chance) / (1 - chance)).clip(lower=0)
+        shares = self.explained @ self.associations.excess_r_squared / self.explained.sum()
+        return shares.clip(lower=0)
 
     def labelled_scores(self) -> pd.DataFrame:
         return self.scores.rename(columns=lambda pc: f"{pc} ({self.explained[pc]:.1%})")

@@ -9,7 +9,6 @@ from scipy.special import chdtrc
 from ..columns import is_labels
 from ..design import codes, independent_columns, model_matrix
 from ..errors import InputError
-from ..linear import group_residuals
 from ..parallel import pmap
 from .dispersion import fit_features, profile_features, shrink_to_trend
 from .glm import Model
@@ -58,9 +57,7 @@ def count_model(sizes: np.ndarray, variables: list[pd.Series]) -> Model:
     matrix = model_matrix(pd.DataFrame(dict(enumerate(others))) if others else None, len(sizes))
     if widest is None:
         return Model.of(sizes, None, matrix)
-    within = group_residuals(matrix, codes(widest))
-    varies = np.ptp(within, axis=0) > 1e-9 * np.ptp(matrix, axis=0)
-    return Model.of(sizes, codes(widest), matrix[:, independent_columns(within * varies)])
+    return Model.of(sizes, codes(widest), matrix[:, independent_columns(matrix, codes(widest))])
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +80,6 @@ def likelihood_ratio_tests(
     profiles = profile_features(full, counts)
     abundances = (1 / sizes) @ counts
     dispersions = shrink_to_trend(profiles.values, abundances, full.residual_degrees)
-    gain = fit_features(full, counts, dispersions, profiles.fit.coefficients).objective
+    gain = fit_features(full, counts, dispersions, profiles.coefficients).objective
     statistics = np.maximum(2 * (gain - fit_features(null, counts, dispersions).objective), 0)
     return Tests(statistics, chdtrc(degrees, statistics))

@@ -98,7 +98,7 @@ def fit_features(
 
 @dataclass(frozen=True, eq=False)
 class Profiles:
-    fit: Fit
+    coefficients: np.ndarray
     values: np.ndarray  # Features x grid.
 
 
@@ -110,10 +110,12 @@ def profile_features(
     Means and dispersions are orthogonal, so a second round is as good as a fit at every point.
     """
     guess = maximise(earlier.values)[0] if earlier else np.full(counts.shape[1], FIRST_GUESS)
-    fit = fit_features(model, counts, guess, earlier.fit.coefficients if earlier else None)
+    fit = fit_features(model, counts, guess, earlier.coefficients if earlier else None)
 
     def curves(part: slice) -> np.ndarray:
         cells = Cells(np.ascontiguousarray(counts[:, part]), guess[part])
         return profile(cells, model.means(fit.coefficients[:, part]), model if adjust else None)
 
-    return Profiles(fit, np.vstack(pmap(curves, model.feature_blocks(counts.shape[1]))))
+    return Profiles(
+        fit.coefficients, np.vstack(pmap(curves, model.feature_blocks(counts.shape[1])))
+    )

@@ -7,12 +7,13 @@ So W settles on the controls alone, and the other features are fitted once it ha
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import xlogy
 
 from ..linear import group_residuals
-from ..parallel import pmap
+from ..parallel import imap, pmap
 from ..pca import principal_components
 from ..progress import Progress
 from .dispersion import FIRST_GUESS, profile, shrink_to_trend
@@ -69,7 +70,7 @@ class Problem:
     def of(
         cls, counts: np.ndarray, options: Options, factors: np.ndarray, loadings: np.ndarray
     ) -> "Problem":
-        """The controls' loadings give a wide prior, without which a rare feature's run away."""
+        """The controls' loadings give a normal prior, without which a rare feature's run away."""
         covariates = np.column_stack([np.ones(len(factors)), factors])
         model = Model(options.groups, covariates, np.zeros(len(factors)))
         spread = np.atleast_2d(np.cov(loadings)) + LEAST_PRIOR_SD**2 * np.eye(len(loadings))
@@ -161,7 +162,7 @@ class Problem:
             products = (loadings[:, :, None] * loadings[:, None]).reshape(len(loadings), -1)
             return np.column_stack([scores @ loadings, weights @ products, weights.sum(axis=1)])
 
-        total = sum(pmap(sums, self._parts()))
+        total: Any = sum(imap(sums, self._parts()))
         information = total[:, size:-1].reshape(-1, size, size)
         step = np.linalg.solve(information + np.eye(size), (total[:, :size] - factors)[:, :, None])
         return step[:, :, 0] / np.maximum(np.linalg.norm(step, axis=1), 1), information / total[
@@ -186,7 +187,7 @@ def _standardise(factors: np.ndarray, coefficients: np.ndarray) -> tuple[np.ndar
 def _first_factors(
     counts: np.ndarray, groups: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Linear RUV-III on log counts: directions from within groups, and W from projecting on them."""
+    """Linear RUV-III on log counts: W is their projection on directions from within groups."""
     logs = np.log1p(counts)
     loadings = principal_components(group_residuals(logs, groups), count, 1e-6).loadings
     padded = np.vstack([np.zeros(len(loadings)), loadings.T])

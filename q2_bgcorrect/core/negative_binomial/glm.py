@@ -147,7 +147,7 @@ class Model:
     def _information(
         self, weights: np.ndarray, prior: Prior
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The groups' diagonal D, D⁻¹ times their block with the slopes, and its Schur complement."""
+        """The groups' diagonal D, D⁻¹ times their block with the slopes, and D's complement."""
         diagonal = self._membership @ weights + prior.group_ridge
         if not self.n_slopes:
             return diagonal, np.empty(0), np.empty(0)

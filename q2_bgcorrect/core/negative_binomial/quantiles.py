@@ -62,7 +62,7 @@ def quantile(p: np.ndarray, means: np.ndarray, dispersions: np.ndarray) -> np.nd
             high, np.where(above, np.where(beyond, np.inf, counts + 1), counts - beyond)
         )
         newton = np.ceil(counts + gap / np.where(above, np.maximum(following, 1e-300), mass))
-        reach = np.minimum(high, 4 * low + means)
+        reach = np.minimum(high, 4 * low + np.floor(means))
         trusted = (attempt < 8) & (newton >= low - 1) & (newton <= reach + 1)
         counts = np.where(trusted, np.clip(newton, low, reach), np.floor((low + reach) / 2))
         done = low >= high

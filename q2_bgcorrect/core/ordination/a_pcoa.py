@@ -6,12 +6,12 @@ H includes the intercept. Without it, as in the R package, the first level keeps
 import numpy as np
 import pandas as pd
 
+from ..checks import require_variation
 from ..design import centred_basis
 from ..eigen import axis_signs, top_eigenpairs, top_eigenpairs_dense
 from ..errors import counted, require_at_most
 from ..resources import require_memory
 from .gower import NEGLIGIBLE_EIGENVALUE, Gower
-from .kernels import require_variation
 
 SAMPLES_PER_AXIS = 30  # With fewer, a full solution is faster.
 LARGEST_DENSE = 500

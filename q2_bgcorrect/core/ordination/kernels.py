@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from ..checks import require_no_lone_samples, require_several_batches
+from ..checks import require_variation
 from ..columns import is_labels
 from ..design import (
     RANK_TOLERANCE,
@@ -103,20 +103,6 @@ def _standardised(confounders: pd.DataFrame) -> np.ndarray:
             for _, column in confounders.items()
         ]
     )
-
-
-def require_variation(confounders: pd.DataFrame, lone_sample_advice: str | None) -> None:
-    """Refuse constant columns and, if there is advice to give on them, levels of one sample."""
-    for name, column in confounders.items():
-        if is_labels(column):
-            require_several_batches(column)
-            if lone_sample_advice:
-                require_no_lone_samples(column, lone_sample_advice)
-        elif np.ptp(column.to_numpy()) <= RANK_TOLERANCE * column.abs().max():
-            raise InputError(
-                f"Column '{name}' is {column.iloc[0]:g} for every sample, so it has no effect to "
-                "remove. Leave it out of `confounders`."
-            )
 
 
 def confounder_kernel(
