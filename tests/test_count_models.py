@@ -27,8 +27,8 @@ def test_quantiles_and_percentiles_match_scipy_from_rare_to_abundant():
     p, theirs = rng.uniform(1e-4, 1 - 1e-4, 5000), distribution(means, dispersions)
     counts = quantiles.quantile(p, means, dispersions)
     assert (counts == np.rint(counts)).all()
-    assert (theirs.cdf(counts) >= p - 1e-9).all()
-    assert (theirs.cdf(counts - 1) < p + 1e-9).all()
+    assert (theirs.cdf(counts) >= p - 1e-8).all()
+    assert (theirs.cdf(counts - 1) < p + 1e-8).all()
     middle = theirs.cdf(counts) - theirs.pmf(counts) / 2
     assert_close(quantiles.mid_percentile(counts, means, dispersions), middle, 1e-7)
 

@@ -100,7 +100,8 @@ def test_rs_parameters_give_rs_adjusted_counts(name):
     adjusted = percentile_adjusted(
         case.capped.ravel(), (fitted.ravel(), phi), (average.ravel(), phi)
     )
-    np.testing.assert_array_equal(adjusted, case.pac.to_numpy().ravel())
+    # Equal, but for a read in millions: the parameters were saved with ten digits.
+    np.testing.assert_allclose(adjusted, case.pac.to_numpy().ravel(), rtol=5e-7)
 
 
 @pytest.mark.parametrize("name", ["sim-sparse", "stool-storage", "preservation-16s"])

@@ -10,6 +10,7 @@ from .columns import (
     align,
     as_labels,
     as_variable,
+    diagnostic_column,
     find_column,
     find_level,
     is_labels,
@@ -60,6 +61,32 @@ class Design:
             protect=several(protect),
             confounders=several(confounders),
         )
+
+    @classmethod
+    def for_diagnostics(
+        cls,
+        metadata: pd.DataFrame,
+        sample_ids: pd.Index,
+        *,
+        batch: str,
+        phenotype: str | None = None,
+        replicates: str | None = None,
+        protect: Sequence[str] | None = None,
+        confounders: Sequence[str] | None = None,
+    ) -> "Design":
+        """As `from_metadata`, but the phenotype may have empty cells."""
+        design = cls.from_metadata(
+            metadata,
+            sample_ids,
+            batch=batch,
+            replicates=replicates,
+            protect=protect,
+            confounders=confounders,
+        )
+        if phenotype is None:
+            return design
+        samples = align(metadata, sample_ids)
+        return replace(design, phenotype=diagnostic_column(samples, phenotype, as_phenotype))
 
     def take(self, rows: np.ndarray) -> "Design":
         """The samples at these positions, or under this mask."""

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from .errors import InputError, counted, name_some
-from .parallel import blocks, fill_rows, imap, pmap
+from .parallel import blocks, imap, pmap
 from .progress import Progress
+from .ranks import centred_ranks
 from .resources import SHRINK_TABLE, require_memory
 from .table import ABUNDANCES, Table
 
@@ -137,22 +138,6 @@ def jaccard(values: np.ndarray) -> np.ndarray:
     return _symmetric(len(values), strip)
 
 
-def _centred_ranks(values: np.ndarray) -> np.ndarray:
-    """For each value, how many in its row are lower less how many are higher."""
-
-    def ranks(rows: slice) -> np.ndarray:
-        result = np.empty_like(values[rows])
-        for out, row in zip(result, values[rows], strict=True):
-            above = np.flatnonzero(row > row.min())
-            n_lowest = len(row) - len(above)
-            _, inverse, ties = np.unique(row[above], return_inverse=True, return_counts=True)
-            out[:] = n_lowest - len(row)
-            out[above] = (2 * (n_lowest + np.cumsum(ties)) - ties - len(row))[inverse]
-        return result
-
-    return fill_rows((len(values), values.shape[1]), ranks)
-
-
 def _one_minus_correlation(products: Callable[[slice], np.ndarray], own: np.ndarray) -> np.ndarray:
     def strip(columns: slice) -> np.ndarray:
         return np.maximum(
@@ -164,7 +149,7 @@ def _one_minus_correlation(products: Callable[[slice], np.ndarray], own: np.ndar
 
 def spearman(values: np.ndarray) -> np.ndarray:
     """1 - rho."""
-    ranks = _centred_ranks(values)
+    ranks = centred_ranks(values)
     own = np.einsum("ij,ij->i", ranks, ranks)
     return _one_minus_correlation(lambda columns: ranks[: columns.stop] @ ranks[columns].T, own)
 
@@ -179,7 +164,7 @@ def kendall(values: np.ndarray) -> np.ndarray:
     n_samples, n_features = values.shape
     present = values > values.min(axis=1, keepdims=True)
     order = np.argsort(present.sum(axis=0), kind="stable")
-    present, ranks = present[:, order], _centred_ranks(values[:, order])
+    present, ranks = present[:, order], centred_ranks(values[:, order])
     work = present.sum(axis=0, dtype=float) ** 2 @ np.arange(n_features, 0, -1)
     if work > MOST_KENDALL_WORK:
         raise InputError(

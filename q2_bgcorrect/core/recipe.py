@@ -1,6 +1,7 @@
 """A recipe is a transform and a correction, named by their actions: `clr+combat`."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import Any
 
@@ -31,8 +32,13 @@ def _catalogue() -> dict[str, tuple[str | None, str | None]]:
     return recipes
 
 
-def recipe_names() -> list[str]:
-    return list(_catalogue())
+def recipe_names(condition: Callable[["Recipe"], bool] | None = None) -> list[str]:
+    return [name for name in _catalogue() if condition is None or condition(Recipe.named(name))]
+
+
+def with_baseline(names: Sequence[str]) -> list[str]:
+    """The uncorrected table first, and then each recipe once."""
+    return list(dict.fromkeys([UNCORRECTED, *names]))
 
 
 @dataclass(eq=False)
@@ -70,6 +76,47 @@ class Recipe:
     def gives_abundances(self) -> bool:
         """Whether the result can go back to counts or proportions."""
         return self.correction is None or self.correction.gives in (None, *ABUNDANCES)
+
+    @property
+    def uses_labels(self) -> bool:
+        return bool(self.needs & {"phenotype", "protect"})
+
+    @property
+    def protects(self) -> bool:
+        return self.correction is not None and self.correction.protects
+
+    @property
+    def treats_new_batches(self) -> bool:
+        return self.correction is None or self.correction.treats_new_batches
+
+    @property
+    def gives_usable_table(self) -> bool:
+        """Whether it gives corrected counts or proportions, with no sight of the phenotype."""
+        return (
+            self.correction is not None and self.gives_abundances and "phenotype" not in self.needs
+        )
+
+    def require_usable_table(self) -> None:
+        if self.correction is None:
+            raise InputError(f"{self.name} is only a transform, so it corrects nothing.")
+        self._require_abundances()
+        if not self.gives_usable_table:
+            raise InputError(f"{self.name} is tuned on the phenotype; use it in `lodo-evaluate`.")
+
+    def fresh(self) -> "Recipe":
+        """The same settings, with nothing learnt."""
+        steps = (
+            self.transform and replace(self.transform),
+            self.correction and replace(self.correction),
+        )
+        return Recipe(self.name, *steps)
+
+    def check(self, table: Table, design: Design) -> None:
+        """Refuse, with no heavy work, a table or design that the recipe cannot take."""
+        if self.steps:
+            self.steps[0].check_table(table)
+        if self.correction:
+            self.correction.check_design(table, design)
 
     def notes(self) -> list[str]:
         return [note for step in self.steps for note in step.notes()]
@@ -131,5 +178,6 @@ class Recipe:
     def _require_abundances(self) -> None:
         if not self.gives_abundances:
             raise InputError(
-                f"{self.name} does not give counts or proportions. Run its own action instead."
+                f"{self.name} does not give counts or proportions, so it has to be run and judged "
+                "on its own, or with `titration-curves` or `lodo-evaluate`."
             )

@@ -32,14 +32,14 @@ class Step(ABC):
     working_copies: ClassVar[float] = 1.5  # Peak memory beyond the input, in dense tables.
 
     def fit(self: AnyStep, table: Table, design: Design = NO_DESIGN) -> AnyStep:
-        self._check_table(table)
+        self.check_table(table)
         self.check_design(table, design)
         self._fit(table, design)
         return self
 
     def transform(self, table: Table, design: Design = NO_DESIGN) -> Table:
         """Treat a table that has the fitted features, in the fitted order."""
-        self._check_table(table)
+        self.check_table(table)
         return table.with_values(self._transform(table, design), self.gives)
 
     def fit_transform(self, table: Table, design: Design = NO_DESIGN) -> Table:
@@ -62,11 +62,15 @@ class Step(ABC):
         """Everything learnt."""
         return {key: value for key, value in vars(self).items() if key.endswith("_")}
 
-    def _check_table(self, table: Table) -> None:
+    def check_table(self, table: Table) -> None:
         if self.models_counts:
             checks.require_whole_counts(table, self.name)
         if table.scale not in self.takes:
-            raise InputError(f"{self.name} does not take a FeatureTable[{table.scale.value}].")
+            kinds = " or ".join(sorted(scale.value for scale in self.takes))
+            raise InputError(
+                f"{self.name} takes a FeatureTable[{kinds}], and this is a "
+                f"FeatureTable[{table.scale.value}]. Choose another method."
+            )
         require_memory(
             self.working_copies * table.values.nbytes,
             f"{self.name} on {table.shape[0]:,} samples x {table.shape[1]:,} features",

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from ..core.evaluation.batch_accuracy import accuracy_margin
 from ..core.evaluation.pc_profile import Survey, paired_change
 from . import charts
 from .page import Report, Tone
@@ -34,7 +35,7 @@ def _finding(survey: Survey) -> tuple[str, Tone]:
         f" A random forest names it for {first.value:.0%} of samples before and {second.value:.0%} "
         f"after (guessing: {first.chance:.0%})."
     )
-    if second.value > max(first.value, first.chance) + 0.05:
+    if second.value > max(first.value, first.chance) + accuracy_margin(first.n_samples):
         return (
             f"{finding} So it has become easier to detect, in ways that components miss. On a "
             "log scale, that comes from shifting the zeros; `to-relative-frequency` restores them.",

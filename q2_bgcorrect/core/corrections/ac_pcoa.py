@@ -49,7 +49,7 @@ class AcPcoa(Correction):
         )
 
     def transform(self, table: Table, design: Design = NO_DESIGN) -> Table:
-        self._check_table(table)
+        self.check_table(table)
         coordinates = self._transform(table, design)
         axes = pd.Index([f"axis-{number + 1}" for number in range(coordinates.shape[1])])
         return Table(coordinates, table.sample_ids, axes, Scale.UNCONSTRAINED)

@@ -1,11 +1,11 @@
 """ComBat-seq (Zhang et al. 2020)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from ..checks import detections_by_batch
+from ..checks import detections_by_batch, require_no_lone_samples
 from ..design import Design, codes, members, model_matrix
 from ..errors import InputError
 from ..negative_binomial.differential import count_model
@@ -46,7 +46,29 @@ class CombatSeq(Correction):
     models_counts = True
     needs = frozenset({"batch"})
     protects = True
+    treats_new_samples = True
+    treats_new_batches = True
     working_copies = 3
+
+    def _estimate(self, counts: np.ndarray, design: Design) -> tuple[Model, np.ndarray, Fit]:
+        """The model of these samples, each batch's dispersions, and the fit."""
+        sizes = np.maximum(counts.sum(axis=1), 1)
+        groups = members(design.need("batch")).values()
+        dispersions = np.array(
+            [_dispersions(counts[rows], sizes[rows], design.take(rows).protect) for rows in groups]
+        )
+        model = self._model(counts, design)
+
+        def fit(part: slice) -> Fit:
+            block = np.ascontiguousarray(counts[:, part])
+            return model.fit(Cells(block, dispersions[model.groups, part]))
+
+        return model, dispersions, Fit.join(pmap(fit, model.feature_blocks(counts.shape[1])))
+
+    def _model(self, counts: np.ndarray, design: Design) -> Model:
+        sizes, batch = np.maximum(counts.sum(axis=1), 1), codes(design.need("batch"))
+        model = Model.of(sizes, batch, model_matrix(design.protect, len(sizes)))
+        return replace(model, offsets=np.log(sizes) - self.log_size_)
 
     def _fit(self, table: Table, design: Design) -> None:
         batch = design.need("batch")
@@ -57,45 +79,44 @@ class CombatSeq(Correction):
                 f"there are {self.shared_.sum()}. Merge small batches, or use `mmuphin`."
             )
         counts = table.take_features(self.shared_).values
-        self.sizes_ = sizes = np.maximum(counts.sum(axis=1), 1)
-        self.dispersions_ = np.array(
-            [
-                _dispersions(counts[rows], sizes[rows], design.take(rows).protect)
-                for rows in members(batch).values()
-            ]
+        self.batches_, self.log_size_ = (
+            list(batch.cat.categories),
+            float(np.log(counts.sum() / len(batch))),
         )
-        model = self._model(design)
-
-        def fit(part: slice) -> Fit:
-            cells = np.ascontiguousarray(counts[:, part]), self.dispersions_[model.groups, part]
-            return model.fit(Cells(*cells))
-
-        result = Fit.join(pmap(fit, model.feature_blocks(counts.shape[1])))
-        self.coefficients_ = result.coefficients
+        model, self.dispersions_, fit = self._estimate(counts, design)
+        self.levels_, self.slopes_ = np.split(fit.coefficients, [model.n_groups])
         shares = np.bincount(model.groups) / len(batch)
-        fitted, plain = (c[: len(shares)] for c in (result.coefficients, model.start(counts)))
-        self.effects_ = fitted - shares @ fitted
-        shift = np.abs(self.effects_ - (plain - shares @ plain)).max(axis=0)
-        self.stable_ = result.converged & ((shift < UNSTABLE_SHIFT) | (model.n_slopes == 0))
+        self.centres_ = shares @ self.levels_
+        moved = self.levels_ - model.start(counts)[: model.n_groups]
+        shift = np.abs(moved - shares @ moved).max(axis=0)
+        self.stable_ = fit.converged & ((shift < UNSTABLE_SHIFT) | (model.n_slopes == 0))
 
-    def _model(self, design: Design) -> Model:
-        protected = model_matrix(design.protect, len(self.sizes_))
-        return Model.of(self.sizes_, codes(design.need("batch")), protected)
+    def _parameters(self, level: str, counts: np.ndarray, design: Design) -> np.ndarray:
+        """One batch's log means and dispersions."""
+        if level in self.batches_:
+            index = self.batches_.index(level)
+            return np.array([self.levels_[index], self.dispersions_[index]])
+        rows = np.flatnonzero(design.need("batch") == level)
+        _, dispersions, fit = self._estimate(counts[rows], design.take(rows))
+        return np.vstack([fit.coefficients, dispersions])
 
     def _transform(self, table: Table, design: Design) -> np.ndarray:
-        model, columns = self._model(design), np.flatnonzero(self.shared_)
+        batch, counts = design.need("batch"), table.take_features(self.shared_).values
+        require_no_lone_samples(batch[~batch.isin(self.batches_)])
+        found = [self._parameters(level, counts, design) for level in batch.cat.categories]
+        levels, dispersions = np.array(found).transpose(1, 0, 2)
+        coefficients, common = np.vstack([levels, self.slopes_]), self.dispersions_.mean(axis=0)
+        model, columns = self._model(counts, design), np.flatnonzero(self.shared_)
         adjusted = np.array(table.values)
 
         def adjust(part: slice) -> None:
-            block = table.values[:, columns[part]]
-            rows, features = np.nonzero((block > 1) & self.stable_[part])
-            means = model.means(self.coefficients_[:, part])[rows, features]
-            own, dispersions = (model.groups[rows], features), self.dispersions_[:, part]
-            p = distribution(block[rows, features] - 1, means, dispersions[own])
-            wanted = means / np.exp(self.effects_[:, part][own]), dispersions.mean(axis=0)[features]
-            mapped = 1 + quantile(np.minimum(p, OUTLIER), *wanted)
-            kept = p < OUTLIER
-            adjusted[rows[kept], columns[part][features[kept]]] = mapped[kept]
+            rows, within = np.nonzero((counts[:, part] > 1) & self.stable_[part])
+            means, features = model.means(coefficients[:, part])[rows, within], within + part.start
+            own = model.groups[rows], features
+            p = distribution(counts[rows, features] - 1, means, dispersions[own])
+            wanted = means * np.exp(self.centres_[features] - levels[own]), common[features]
+            mapped, kept = 1 + quantile(np.minimum(p, OUTLIER), *wanted), p < OUTLIER
+            adjusted[rows[kept], columns[features[kept]]] = mapped[kept]
 
         pmap(adjust, model.feature_blocks(len(columns)))
         return adjusted
@@ -104,7 +125,7 @@ class CombatSeq(Correction):
         status = np.full(len(feature_ids), "unchanged; absent from a batch", object)
         status[self.shared_] = np.where(self.stable_, "adjusted", "unchanged; the fit is unstable")
         columns = {
-            "largest_batch_effect": np.abs(self.effects_).max(axis=0),
+            "largest_batch_effect": np.abs(self.levels_ - self.centres_).max(axis=0),
             "dispersion": self.dispersions_.mean(axis=0),
         }
         numbers = pd.DataFrame(columns, feature_ids[self.shared_])[self.stable_]

@@ -7,7 +7,7 @@ import numpy as np
 from ..design import Design
 from ..errors import require_at_most
 from ..parallel import fill_rows
-from ..pca import most_components, principal_components
+from ..pca import Components, most_components, principal_components
 from ..step import Correction
 from ..table import Table
 
@@ -32,8 +32,11 @@ class PcaCorrect(Correction):
         components = principal_components(table.values, self.n_components)
         if components.explained.sum() > 1 - 1e-10 or not len(components.variances):
             require_variation_left(len(components.variances))
-        self.means_, self.loadings_ = components.means, components.loadings
-        self.variances_, self.explained_ = components.variances, components.explained
+        self._keep(components, self.n_components)
+
+    def _keep(self, found: Components, count: int) -> None:
+        self.means_, self.loadings_ = found.means, found.loadings[:, :count]
+        self.variances_, self.explained_ = found.variances[:count], found.explained[:count]
 
     def scores(self, values: np.ndarray) -> np.ndarray:
         """Where samples lie on the components that are removed."""
@@ -45,6 +48,6 @@ class PcaCorrect(Correction):
 
     def notes(self) -> list[str]:
         return [
-            f"The {self.n_components} components removed held {self.explained_.sum():.0%} of the "
+            f"The {len(self.explained_)} components removed held {self.explained_.sum():.0%} of the "
             "variance, whether that was batch or biology."
         ]

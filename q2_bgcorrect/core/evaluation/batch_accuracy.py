@@ -13,7 +13,7 @@ from ..design import codes
 from ..errors import InputError
 from ..parallel import pmap
 from ..table import Scale, Table, close
-from .subsample import labelled_rows
+from .subsample import deal, labelled_rows
 
 MOST_CLASSES = 50
 FOLDS = 5
@@ -27,6 +27,11 @@ class Accuracy:
     n_samples: int
 
 
+def accuracy_margin(n_samples: int) -> float:
+    """How far an accuracy must be from chance, or from another table's, to be more than noise."""
+    return max(0.05, 1 / np.sqrt(n_samples))
+
+
 def batch_accuracy(table: Table, batch: pd.Series, random_seed: int = 0) -> Accuracy:
     """Cross-validated accuracy, on the samples with a label, or a seeded subsample of them."""
     from sklearn.ensemble import RandomForestClassifier
@@ -34,16 +39,13 @@ def batch_accuracy(table: Table, batch: pd.Series, random_seed: int = 0) -> Accu
     rows = labelled_rows(batch, random_seed)
     values = close(table.values[rows]) if table.scale is Scale.COUNTS else table.values[rows]
     features, labels = values.astype(np.float32), codes(batch)[rows]
-    # Deal each batch's samples round the folds.
-    fold_of = np.empty(len(labels), int)
-    fold_of[np.argsort(labels, kind="stable")] = np.arange(len(labels)) % FOLDS
+    fold_of = deal(table.sample_ids[rows], labels, FOLDS, random_seed)
 
     def correct_in(fold: int) -> int:
         test = fold_of == fold
         forest = RandomForestClassifier(TREES, min_samples_leaf=3, random_state=random_seed)
-        return (
-            forest.fit(features[~test], labels[~test]).predict(features[test]) == labels[test]
-        ).sum()
+        forest.fit(np.asfortranarray(features[~test]), labels[~test])
+        return (forest.predict(features[test]) == labels[test]).sum()
 
     correct = sum(pmap(correct_in, np.unique(fold_of)))
     return Accuracy(correct / len(labels), np.bincount(labels).max() / len(labels), len(labels))

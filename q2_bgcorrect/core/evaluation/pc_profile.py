@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from ..checks import disjoint_batches
@@ -13,6 +12,7 @@ from ..table import ABUNDANCES, Table
 from ..transforms.log_ratio import Clr
 from .association import Associations, associations, with_depth
 from .batch_accuracy import MOST_CLASSES, Accuracy, batch_accuracy
+from .rank_tests import signed_rank_p
 
 TOLERANCE = 1e-7
 
@@ -49,15 +49,11 @@ def pc_profile(table: Table, metadata: pd.DataFrame, n_components: int) -> PcPro
 
 def paired_change(before: PcProfile, after: PcProfile) -> tuple[float, float, float]:
     """The mean correlation before and after, and the two-sided Wilcoxon signed-rank p-value."""
-    from scipy.stats import wilcoxon
-
     shared = min(len(before.explained), len(after.explained))
     first, second = (
         p.associations.correlations.to_numpy()[:shared].ravel() for p in (before, after)
     )
-    changes = np.round(second - first, 10)
-    p_value = wilcoxon(changes[changes != 0]).pvalue if changes.any() else 1.0
-    return first.mean(), second.mean(), float(p_value)
+    return first.mean(), second.mean(), signed_rank_p(second - first)
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,11 +19,6 @@ class Statistic:
     chance: float  # Its mean under the null hypothesis.
     p_value: float = np.nan
 
-    @property
-    def excess(self) -> float:
-        """The share of the way from chance to 1."""
-        return (self.value - self.chance) / (1 - self.chance) if self.chance < 1 else 0.0
-
 
 def _trace(matrix: np.ndarray, columns: np.ndarray) -> float:
     return float((columns * (matrix @ columns)).sum())
@@ -63,15 +58,15 @@ def anosim(distances: np.ndarray, labels: pd.Series, random_seed: int = 0) -> St
 def permanova(
     gower: Gower, column: pd.Series, after: pd.Series | None = None, random_seed: int | None = None
 ) -> Statistic:
-    """The column's R-squared, beyond what `after` explains. With a seed, it is also tested."""
+    """The column's share of the variance that `after` leaves. With a seed, it is also tested."""
     earlier = np.empty((len(gower), 0)) if after is None else centred_basis(after.to_frame())
     both = column.to_frame() if after is None else pd.DataFrame({0: after, 1: column})
     basis = centred_basis(both)[:, earlier.shape[1] :]
-    if not basis.size:
-        return Statistic(np.nan, np.nan)
     matrix = gower.similarities
-    left = 1 - _trace(matrix, earlier) / gower.trace
-    chance = left * basis.shape[1] / (len(gower) - 1 - earlier.shape[1])
+    left = gower.trace - _trace(matrix, earlier)
+    if not basis.size or left <= 1e-9 * gower.trace:
+        return Statistic(np.nan, np.nan)
+    chance = basis.shape[1] / (len(gower) - 1 - earlier.shape[1])
     p_value = np.nan
     if random_seed is not None:
         if earlier.size:  # Shuffle the residuals of the earlier term.
@@ -79,4 +74,4 @@ def permanova(
             for _ in range(2):
                 matrix = (matrix - earlier @ (earlier.T @ matrix)).T
         p_value = _p_value(matrix, basis, random_seed)
-    return Statistic(_trace(matrix, basis) / gower.trace, chance, p_value)
+    return Statistic(_trace(matrix, basis) / left, chance, p_value)

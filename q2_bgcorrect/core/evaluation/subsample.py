@@ -1,4 +1,4 @@
-"""Seeded subsamples, for diagnostics whose cost grows faster than their precision."""
+"""Seeded subsamples and folds, which depend on the samples' IDs and not on their order."""
 
 import numpy as np
 import pandas as pd
@@ -15,3 +15,19 @@ def labelled_rows(labels: pd.Series, random_seed: int) -> np.ndarray:
     """`seeded_rows`, among the samples that have a label."""
     known = np.flatnonzero(labels.notna())
     return known[seeded_rows(labels.index[known], MOST_SAMPLES, random_seed)]
+
+
+def deal(
+    sample_ids: pd.Index,
+    strata: np.ndarray,
+    n_folds: int,
+    random_seed: int,
+    subjects: pd.Series | None = None,
+) -> np.ndarray:
+    """Each sample's fold, dealing every stratum round the folds. A subject stays in one."""
+    order = seeded_rows(sample_ids, len(sample_ids), random_seed)
+    order = order[np.argsort(strata[order], kind="stable")]
+    units = np.arange(len(order)) if subjects is None else subjects.cat.codes.to_numpy()
+    folds = np.empty(len(order), np.intp)
+    folds[order] = pd.factorize(units[order])[0] % n_folds
+    return folds

@@ -26,7 +26,11 @@ def _dispersions(counts: np.ndarray, sizes: np.ndarray, means: np.ndarray) -> np
     def best(part: slice) -> np.ndarray:
         fitted = np.maximum(np.outer(sizes, means[part]), LEAST_MEAN)
         cells = Cells(np.ascontiguousarray(counts[:, part]), np.ones(1))
-        return maximise(profile(cells, fitted, model, grid), grid)[0]
+        # DESeq2's search never leaves a start of zero, which it takes from these two moments.
+        normalised, floor = cells.counts / sizes[:, None], np.maximum(means[part], 1)
+        spread = np.square(normalised - floor).mean(axis=0) > floor
+        spread &= normalised.var(axis=0, ddof=1) > means[part] * np.mean(1 / sizes)
+        return maximise(profile(cells, fitted, model, grid), grid)[0] * spread
 
     found = np.concatenate(pmap(best, model.feature_blocks(len(means))))
     return np.where(found > grid[0], np.minimum(found, largest), 0.0)
@@ -75,7 +79,7 @@ class Vst(Transform):
         sizes /= np.exp(self.log_scale_)
 
         means = (1 / sizes) @ counts / len(counts)
-        dispersions = _dispersions(counts, sizes, means) * (means > 0)
+        dispersions = _dispersions(counts, sizes, means) if len(sizes) > 1 else np.zeros(1)
         if np.count_nonzero(dispersions) < 2:
             raise InputError(
                 "vst needs features that vary more than counting alone explains, and this table "

@@ -1,0 +1,88 @@
+"""What a correction makes appear when the phenotype is shuffled within batches.
+
+Shuffling keeps each batch's make-up and removes every true effect, so any association is false.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from ..controls import prevalences
+from ..design import Design, members, prune
+from ..recipe import Recipe
+from ..table import Table
+from .rank_tests import FALSE_DISCOVERY_RATE, LEAST_PREVALENCE, RankTest, discoveries
+
+SHUFFLES = 5
+
+
+@dataclass(frozen=True)
+class FalseSignal:
+    associations: float
+    rate: float  # The share of features with p < 0.05.
+
+
+class Associations:
+    """Tests the common features, among the samples that have a phenotype."""
+
+    def __init__(self, table: Table, design: Design, random_seed: int) -> None:
+        self.table, self.design, self.random_seed = table, design, random_seed
+        self.phenotype = design.need("phenotype")
+        self.known = np.flatnonzero(self.phenotype.notna())
+        self.common = prevalences(table) >= LEAST_PREVALENCE
+        self.batch = prune(design.need("batch").iloc[self.known])
+        # Those that hold within the uncorrected batches, so that no batch effect made them.
+        self.trusted = self._found(self._test(table, self.batch))
+
+    def _test(self, table: Table, strata: pd.Series | None = None) -> RankTest:
+        values = table.proportions().values[np.ix_(self.known, self.common)]
+        return RankTest(values.astype(np.float32).astype(float), strata)
+
+    def _found(self, test: RankTest) -> np.ndarray:
+        return discoveries(test.p_values(self.phenotype.iloc[self.known]))
+
+    def kept(self, corrected: Table) -> int:
+        """How many trusted associations a test of the pooled, corrected samples finds."""
+        return int((self._found(self._test(corrected)) & self.trusted).sum())
+
+    def _shuffles(self) -> Iterator[pd.Series]:
+        rng = np.random.default_rng(self.random_seed)
+        for _ in range(SHUFFLES):
+            order = np.arange(len(self.phenotype))
+            for rows in members(self.batch).values():
+                order[self.known[rows]] = rng.permutation(self.known[rows])
+            yield self.phenotype.iloc[order].set_axis(self.phenotype.index)
+
+    def _summary(self, tests: list[tuple[RankTest, pd.Series]]) -> FalseSignal:
+        if not self.common.any():
+            return FalseSignal(np.nan, np.nan)
+        p = np.array([test.p_values(shuffled.iloc[self.known]) for test, shuffled in tests])
+        found = np.mean([discoveries(row).sum() for row in p])
+        return FalseSignal(float(found), float((p < FALSE_DISCOVERY_RATE).mean()))
+
+    def false_signal(self, corrected: Table) -> FalseSignal:
+        """Of a correction that did not see the phenotype, and so would not change."""
+        test = self._test(corrected)
+        return self._summary([(test, shuffled) for shuffled in self._shuffles()])
+
+    def is_protected_by(self, recipe: Recipe) -> bool:
+        protect = self.design.protect
+        return recipe.protects and protect is not None and self.phenotype.name in protect
+
+    def protected_false_signal(self, recipe: Recipe) -> tuple[FalseSignal, FalseSignal | None]:
+        """Correct again with each shuffle protected; and without the phenotype, if that can be."""
+        protect, name = self.design.need("protect"), self.phenotype.name
+
+        def corrected(columns: pd.DataFrame) -> Table:
+            design = replace(self.design, protect=columns if columns.size else None)
+            return recipe.fresh().fit_abundances(self.table, design)
+
+        tests = [
+            (self._test(corrected(protect.assign(**{name: shuffled}))), shuffled)
+            for shuffled in self._shuffles()
+        ]
+        others = protect.drop(columns=name)
+        blind = None if recipe.uses_labels and not others.size else corrected(others)
+        return self._summary(tests), None if blind is None else self.false_signal(blind)

@@ -1,0 +1,187 @@
+"""Models that predict a phenotype, and their tuning on a validation split."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..columns import is_labels
+from ..design import Design, codes, indicators
+from ..errors import InputError
+from ..parallel import current_threads, matmul
+from ..ranks import centred_ranks
+from .subsample import deal, seeded_rows
+
+FOREST, EXTRA_TREES, RIDGE, LASSO = MODELS = "forest", "extra-trees", "ridge", "lasso"
+# The search of Briscoe et al. 2022.
+TREES, MIN_SPLITS, MIN_LEAVES = (100, 1000, 1500), (2, 5, 10), (1, 5, 10)
+PENALTIES = {RIDGE: np.logspace(2, -2, 9), LASSO: np.logspace(-0.2, -1.6, 8)}
+MOST_TRAINING_SAMPLES = 3000
+VALIDATION_TENTHS = (1, 4, 7)
+
+
+def as_targets(phenotype: pd.Series) -> np.ndarray:
+    """Samples x classes, one-hot; or one column of numbers."""
+    return indicators(phenotype) if is_labels(phenotype) else phenotype.to_numpy(float)[:, None]
+
+
+def skill(targets: np.ndarray, predicted: np.ndarray) -> float:
+    """Pearson's r for a number; for classes, the mean AUC of each one present against the rest."""
+    if targets.shape[1] == 1:
+        flat = np.ptp(targets) == 0 or np.ptp(predicted) <= 1e-12 * np.abs(predicted).max()
+        return 0.0 if flat else float(np.corrcoef(targets[:, 0], predicted[:, 0])[0, 1])
+    members = targets.sum(axis=0)
+    pairs = members * (len(targets) - members)
+    excess = (centred_ranks(predicted.T.round(12)) * targets.T).sum(axis=1)
+    return float(0.5 + np.mean(excess[pairs > 0] / pairs[pairs > 0]) / 2) if pairs.any() else 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Positions of the samples to learn from, and a 70:30 split of them for tuning."""
+
+    targets: np.ndarray  # A row for every sample; only those in `training` are read.
+    training: np.ndarray
+    is_validation: np.ndarray
+
+    @classmethod
+    def of(cls, design: Design, random_seed: int, most: int = MOST_TRAINING_SAMPLES) -> "Task":
+        """Learn from the samples that have a phenotype. A replicate group stays on one side."""
+        phenotype = design.need("phenotype")
+        known = np.flatnonzero(phenotype.notna())
+        rows = known[seeded_rows(phenotype.index[known], most, random_seed)]
+        part = design.take(rows)
+        strata = codes(part.need("phenotype")) if is_labels(phenotype) else np.zeros(len(rows))
+        if part.batch is not None:
+            strata = strata * len(rows) + codes(part.batch)
+        tenths = deal(phenotype.index[rows], strata, 10, random_seed, part.replicates)
+        return cls(as_targets(phenotype), rows, np.isin(tenths, VALIDATION_TENTHS))
+
+    def split(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The features and targets to fit on, and then those to validate on."""
+        fitted, checked = self.training[~self.is_validation], self.training[self.is_validation]
+        if min(len(fitted), len(checked)) < 2:
+            raise InputError("There are too few training samples or subjects to tune a model.")
+        return values[fitted], self.targets[fitted], values[checked], self.targets[checked]
+
+
+def _standardised(training: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Others stay within the training range, or one odd feature would decide their predictions."""
+    means, deviations = training.mean(axis=0), training.std(axis=0)
+    deviations[deviations <= 1e-12 * np.abs(means)] = np.inf
+    others = np.clip(others, training.min(axis=0), training.max(axis=0))
+    return (training - means) / deviations, (others - means) / deviations
+
+
+def _linear_path(
+    model: str, penalties: np.ndarray, values: np.ndarray, targets: np.ndarray, others: np.ndarray
+) -> list[np.ndarray]:
+    """Penalised least squares of the number, or of each class's indicator, at each penalty."""
+    values, others = _standardised(values, others)
+    means = targets.mean(axis=0)
+    centred = targets - means
+    if model == RIDGE:  # Penalties are relative to the mean eigenvalue of the samples' Gram matrix.
+        strengths, basis = np.linalg.eigh(matmul(values, values.T))
+        kernel, rotated = matmul(others, values.T) @ basis, basis.T @ centred
+        ridges = penalties * (strengths.mean() or 1.0)
+        return [means + kernel @ (rotated / (strengths + ridge)[:, None]) for ridge in ridges]
+
+    from sklearn.linear_model import lasso_path
+
+    def path(column: np.ndarray) -> np.ndarray:
+        """Penalties are relative to the smallest that leaves no feature."""
+        largest = np.abs(column @ values).max() / len(values) or 1.0
+        return lasso_path(values, column, alphas=largest * penalties, tol=1e-3, max_iter=5000)[1]
+
+    slopes = np.stack([path(np.ascontiguousarray(column)) for column in centred.T], axis=2)
+    return [means + others @ slopes[:, step] for step in range(len(penalties))]
+
+
+def _votes(forest: Any, others: np.ndarray, min_split: int, width: int) -> np.ndarray:
+    """Trees x samples x targets, as if no node of fewer than `min_split` samples were split."""
+    votes = np.zeros((len(forest.estimators_), len(others), width))
+    others = np.ascontiguousarray(others, np.float32)
+    for vote, estimator in zip(votes, forest.estimators_, strict=True):
+        tree, nodes = estimator.tree_, estimator.tree_.apply(others)
+        small = np.flatnonzero((tree.n_node_samples < min_split) & (tree.children_left >= 0))
+        if len(small):
+            above = np.arange(tree.node_count)
+            above[tree.children_left[small]] = above[tree.children_right[small]] = small
+            for _ in range(min_split):
+                nodes = above[nodes]
+        leaves = tree.value[nodes, 0]
+        if width == 1:
+            vote[:] = leaves
+        else:
+            vote[:, forest.classes_] = leaves / leaves.sum(axis=1, keepdims=True)
+    return votes
+
+
+@dataclass(frozen=True)
+class Learner:
+    model: str = FOREST
+    random_seed: int = 0
+    trees: int = 200
+    min_split: int = 2
+    min_leaf: int = 5
+    penalty: float = 1.0
+
+    @property
+    def is_linear(self) -> bool:
+        return self.model in PENALTIES
+
+    def describe(self) -> str:
+        if self.is_linear:
+            return f"{self.model}, relative penalty {self.penalty:.2g}"
+        return f"{self.model}, {self.trees} trees, split {self.min_split}, leaf {self.min_leaf}"
+
+    def _grow(self, values: np.ndarray, targets: np.ndarray) -> Any:
+        from sklearn import ensemble
+
+        kind = "RandomForest" if self.model == FOREST else "ExtraTrees"
+        numeric = targets.shape[1] == 1
+        forest = getattr(ensemble, kind + ("Regressor" if numeric else "Classifier"))(
+            self.trees,
+            criterion="squared_error" if numeric else "entropy",
+            max_features="sqrt",
+            min_samples_split=self.min_split,
+            min_samples_leaf=self.min_leaf,
+            random_state=self.random_seed,
+            n_jobs=current_threads(),
+        )
+        outcomes = targets[:, 0] if numeric else targets.argmax(axis=1)
+        return forest.fit(np.asfortranarray(values, np.float32), outcomes)
+
+    def predict(self, values: np.ndarray, targets: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Fit on `values`, and score `others`."""
+        if self.is_linear:
+            return _linear_path(self.model, np.array([self.penalty]), values, targets, others)[0]
+        return _votes(self._grow(values, targets), others, 0, targets.shape[1]).mean(axis=0)
+
+    def validate(self, task: Task, values: np.ndarray) -> float:
+        *data, truth = task.split(values)
+        return skill(truth, self.predict(*data))
+
+    def tuned(self, task: Task, values: np.ndarray, search: bool) -> "Learner":
+        """A linear model's penalty is always tuned; trees only if `search` asks for it."""
+        if not (self.is_linear or search):
+            return self
+        fitted, targets, checked, truth = task.split(values)
+        if self.is_linear:
+            path = _linear_path(self.model, PENALTIES[self.model], fitted, targets, checked)
+            best = np.argmax([skill(truth, predicted) for predicted in path])
+            return replace(self, penalty=float(PENALTIES[self.model][best]))
+
+        # One forest per leaf size serves all 27 settings. A smaller forest is its first trees, and
+        # a larger minimum split is its trees cut back, which changes nothing up to twice the leaf.
+        scores = {}
+        for leaf in MIN_LEAVES:
+            largest = replace(self, trees=max(TREES), min_split=2, min_leaf=leaf)
+            forest = largest._grow(fitted, targets)
+            for split in (s for s in MIN_SPLITS if s == 2 or s > 2 * leaf):
+                votes = _votes(forest, checked, split, targets.shape[1])
+                for trees in TREES:
+                    candidate = replace(largest, trees=trees, min_split=split)
+                    scores[candidate] = skill(truth, votes[:trees].mean(axis=0))
+        return max(scores, key=scores.__getitem__)
