@@ -1,13 +1,11 @@
 """Builds the plugin that QIIME 2 loads."""
 
-from qiime2.plugin import Citations, Plugin
+from qiime2.plugin import Plugin
 
 from . import __version__, actions
 from .actions.registration import register_actions
-from .artifacts import distance_matrices, frames, reads, tables
+from .artifacts import distance_matrices, frames, reads, saved_corrections, tables
 from .core.registry import modules_of
-
-citations = Citations.load("citations.bib", package="q2_bgcorrect")
 
 plugin = Plugin(
     name="bgcorrect",
@@ -23,7 +21,7 @@ plugin = Plugin(
     user_support_text="Ask on the QIIME 2 forum: https://forum.qiime2.org",
 )
 
-for artifact_module in (tables, distance_matrices, frames, reads):
+for artifact_module in (tables, distance_matrices, frames, reads, saved_corrections):
     artifact_module.register(plugin)
 for action_module in modules_of(actions):
-    register_actions(plugin, citations, action_module)
+    register_actions(plugin, action_module)

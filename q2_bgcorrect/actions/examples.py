@@ -42,12 +42,6 @@ def table_artifact(table: Table) -> qiime2.Artifact:
     return qiime2.Artifact.import_data(f"FeatureTable[{table.scale.value}]", table)
 
 
-def _made_by(action_id: str, **arguments: Any) -> Any:
-    """The results of one of our own actions, for an example of the action that follows it."""
-    made = {k: v.make() if isinstance(v, ExampleInput) else v for k, v in arguments.items()}
-    return PluginManager().plugins["bgcorrect"].actions[action_id](**made)
-
-
 def _controls() -> qiime2.Metadata:
     """Features that the simulated disease leaves alone."""
     ids = simulation().table.feature_ids[simulation().phenotype_effects == 0]
@@ -77,8 +71,27 @@ DISTANCES = ExampleInput(
     ),
 )
 ON_DISTANCES = {"distance_matrix": DISTANCES, "metadata": METADATA, "confounders": ["study"]}
-PCOA = ExampleInput("pcoa", lambda: _made_by("a_pcoa", **ON_DISTANCES).pcoa)
 READS = ExampleInput("reads", _reads)
 CONTROLS = ExampleInput("controls", _controls, True)
-FACTORS = ExampleInput("factors", lambda: _made_by("ruv_g", table=CLR, controls=CONTROLS).factors)
 BY_STUDY = {"metadata": METADATA, "batch": "study"}
+BY_DISEASE = {"table": COUNTS, **BY_STUDY, "phenotype": "disease"}
+
+
+def output_of(action_id: str, output: str, arguments: dict[str, Any]) -> ExampleInput:
+    """What one of our own actions gives, for the example of an action that follows it."""
+
+    def make() -> Any:
+        action = PluginManager().plugins["bgcorrect"].actions[action_id]
+        return getattr(action(**{name: _made(value) for name, value in arguments.items()}), output)
+
+    return ExampleInput(f"input_{output}", make)
+
+
+def _made(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_made(item) for item in value]
+    return value.make() if isinstance(value, ExampleInput) else value
+
+
+PCOA = output_of("a_pcoa", "pcoa", ON_DISTANCES)
+FACTORS = output_of("ruv_g", "factors", {"table": CLR, "controls": CONTROLS})

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 from qiime2 import Metadata
 
+from ..core.checks import require_several_batches
 from ..core.columns import align
 from ..core.design import Design
 from ..core.distances import Distances
@@ -21,6 +22,13 @@ def read_samples(metadata: Metadata, sample_ids: pd.Index) -> pd.DataFrame:
 def read_design(metadata: Metadata, data: Table | Distances, **columns: Any) -> Design:
     """The named columns, aligned with the data's samples. See `Design.from_metadata`."""
     return Design.from_metadata(metadata.to_dataframe(), data.sample_ids, **columns)
+
+
+def read_diagnostic_design(metadata: Metadata, table: Table, **columns: Any) -> Design:
+    """As `read_design`, for two or more batches and a phenotype that may have empty cells."""
+    design = Design.for_diagnostics(metadata.to_dataframe(), table.sample_ids, **columns)
+    require_several_batches(design.need("batch"))
+    return design
 
 
 def apply_step(step: Step, table: Table, metadata: Metadata, threads: int, **columns: Any) -> Table:

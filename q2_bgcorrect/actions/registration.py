@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
-from qiime2.plugin import Citations, Plugin
+from qiime2.plugin import Plugin
 
+from .citations import CITATIONS
 from .examples import ExampleInput
 from .signatures import SHARED_PARAMETERS, Field
 
@@ -40,7 +41,7 @@ class action:
         vars(function)["registration"] = self
         return function
 
-    def register(self, plugin: Plugin, citations: Citations, function: Callable[..., Any]) -> None:
+    def register(self, plugin: Plugin, function: Callable[..., Any]) -> None:
         described = {**SHARED_PARAMETERS, **self.parameters}
         parameters = {
             name: described[name]
@@ -60,7 +61,7 @@ class action:
             function=function,
             name=self.title,
             description=" ".join((function.__doc__ or "").split()),
-            citations=[citations[key] for key in self.cite],
+            citations=[CITATIONS[key] for key in self.cite],
             examples={"simulated_studies": functools.partial(self._show, function.__name__)},
             **details,
         )
@@ -79,7 +80,7 @@ class action:
         )
 
 
-def register_actions(plugin: Plugin, citations: Citations, module: ModuleType) -> None:
+def register_actions(plugin: Plugin, module: ModuleType) -> None:
     for member in vars(module).values():
         if inspect.isfunction(member) and hasattr(member, "registration"):
-            member.registration.register(plugin, citations, member)
+            member.registration.register(plugin, member)

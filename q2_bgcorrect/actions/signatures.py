@@ -1,14 +1,16 @@
 """Types and parameters that many actions share. Each is a pair: (QIIME 2 type, help)."""
 
+from collections.abc import Callable
 from typing import Any
 
 from q2_types.feature_data import FeatureData
 from q2_types.feature_table import FeatureTable, Frequency, RelativeFrequency
 from q2_types.sample_data import SampleData
-from qiime2.plugin import Float, Int, List, Metadata, Range, Str, TypeMatch
+from qiime2.plugin import Choices, Float, Int, List, Metadata, Range, Str, TypeMatch
 
 from ..artifacts.frames import CorrectionStatistics, FitSummary, UnwantedFactors
 from ..artifacts.tables import Unconstrained
+from ..core.recipe import Recipe, recipe_names
 
 Field = tuple[Any, str]
 
@@ -52,6 +54,14 @@ def matched_tables() -> tuple[Field, Field]:
     return (table, ABUNDANCES_INPUT[1]), (table, "The corrected table, of the input's type.")
 
 
+def recipe_choices(condition: Callable[[Recipe], bool] | None = None) -> Any:
+    return Str % Choices(recipe_names(condition))
+
+
+RECIPE_HELP = "A recipe is a correction's action name, after its transform if it needs one."
+RECIPE_REPLICATES: Field = (Str, "The metadata column with the replicate groups, for RUV recipes.")
+RECIPE_CONFOUNDERS: Field = (List[Str], "Columns that dcc recipes remove besides the batch.")
+
 # An action gets these by having an argument of the same name, unless it describes its own.
 SHARED_PARAMETERS: dict[str, Field] = {
     "metadata": (Metadata, "Sample metadata. It must list every sample, in any order."),
@@ -71,6 +81,11 @@ SHARED_PARAMETERS: dict[str, Field] = {
     "confounders": (
         List[Str],
         "Metadata columns, categorical or numeric, whose effects are to be removed.",
+    ),
+    "subject": (
+        Str,
+        "A metadata column that names the person or animal behind each sample. No subject is then "
+        "on both sides of a split. It also serves as the replicates of RUV recipes.",
     ),
     "random_seed": (Int % Range(0, 2**31), "Seed for every random draw."),
     "threads": (

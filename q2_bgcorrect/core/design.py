@@ -93,6 +93,9 @@ class Design:
         parts = {field.name: getattr(self, field.name) for field in fields(self)}
         return Design(**{k: prune(v.iloc[rows]) for k, v in parts.items() if v is not None})
 
+    def without_phenotype(self) -> "Design":
+        return replace(self, phenotype=None)
+
     def blind(self) -> "Design":
         """Only what is known of a held-out sample: nothing of its biology."""
         return replace(self, phenotype=None, protect=None, replicates=None)

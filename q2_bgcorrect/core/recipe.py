@@ -103,6 +103,13 @@ class Recipe:
         if not self.gives_usable_table:
             raise InputError(f"{self.name} is tuned on the phenotype; use it in `lodo-evaluate`.")
 
+    def require_heeded(self, protect: object, confounders: object) -> None:
+        """Refuse columns that the recipe would silently ignore."""
+        if protect and not self.protects:
+            raise InputError(f"{self.name} cannot protect a column. Leave `protect` unset.")
+        if confounders and not (self.correction and self.correction.removes_confounders):
+            raise InputError(f"{self.name} ignores `confounders`. Use a recipe such as clr+dcc.")
+
     def fresh(self) -> "Recipe":
         """The same settings, with nothing learnt."""
         steps = (

@@ -100,6 +100,7 @@ class Correction(Step):
     takes = frozenset({Scale.UNCONSTRAINED})
     needs: ClassVar[frozenset[str]] = frozenset()  # Fields of `Design` that it cannot do without.
     protects: ClassVar[bool] = False  # Heeds `Design.protect`, for the fitted samples only.
+    removes_confounders: ClassVar[bool] = False  # Heeds `Design.confounders`.
     treats_new_samples: ClassVar[bool] = False  # Of known batches, given no label of theirs.
     treats_new_batches: ClassVar[bool] = False
     keeps_zeros: ClassVar[bool] = True  # Of a correction that gives counts or proportions.

@@ -147,3 +147,35 @@ def boxes(
     box = {"type": "box", "x": list(groups), "name": "", "line": {"width": 1.5}, **trace}
     x, y = category_axis(list(groups), x_title), axis(y_title, **y_settings)
     return figure([box], x, y, height=340, showlegend=False)
+
+
+def lines(values: pd.DataFrame, y_title: str, x_title: str, markers: bool = True) -> Figure:
+    """A line for each column, along the numeric index."""
+    traces = [
+        {
+            "type": "scatter",
+            "mode": "lines+markers" if markers else "lines",
+            "name": name,
+            "x": values.index,
+            "y": column,
+            "line": {"color": colour(index), "dash": "dash" if index >= len(PALETTE) else "solid"},
+        }
+        for index, (name, column) in enumerate(values.items())
+    ]
+    return figure(traces, axis(x_title), axis(y_title, rangemode="tozero"), showlegend=True)
+
+
+def heatmap(values: pd.DataFrame, title: str, y_title: str, x_title: str, **scale: Any) -> Figure:
+    cells = {
+        "type": "heatmap",
+        "x": values.columns,
+        "y": values.index,
+        "z": values.to_numpy(),
+        "colorscale": BLUES,
+        "colorbar": axis(title, thickness=14),
+        "hoverongaps": False,
+        **scale,
+    }
+    across = category_axis(values.columns, x_title, showgrid=False)
+    down = category_axis(values.index, y_title, showgrid=False, autorange="reversed")
+    return figure([cells], across, down, min(220 + 26 * len(values), 700))

@@ -83,22 +83,29 @@ class Report:
         self._blocks.append({**block, "data": _for_plotly(data)})
 
     def table(
-        self, frame: pd.DataFrame, caption: str = "", flags: pd.DataFrame | None = None
+        self,
+        frame: pd.DataFrame,
+        caption: str = "",
+        flags: pd.DataFrame | None = None,
+        formats: Mapping[str, str] | None = None,
     ) -> None:
         """Show the first rows. A named index is shown; `flags` holds a tone for any cell."""
-        shown = _with_index(frame.head(MOST_ROWS_SHOWN))
-        tones = pd.DataFrame() if flags is None else _with_index(flags.reindex(frame.index))
-        tones = tones.reindex(index=shown.index, columns=shown.columns).astype(object)
+        head = frame.head(MOST_ROWS_SHOWN)
+        shown = _with_index(head)
+        tones = np.full(shown.shape, None)
+        if flags is not None:
+            tones[:, -head.shape[1] :] = flags.reindex(index=head.index, columns=head.columns)
+        forms = [(formats or {}).get(name) for name in shown.columns]
         rows = [
             [
-                (_cell(value), isinstance(value, str), tone)
-                for value, tone in zip(*pair, strict=True)
+                (_cell(value, form), isinstance(value, str), tone)
+                for value, tone, form in zip(*pair, forms, strict=True)
             ]
-            for pair in zip(shown.astype(object).to_numpy(), tones.to_numpy(), strict=True)
+            for pair in zip(shown.astype(object).to_numpy(), tones, strict=True)
         ]
         if len(frame) > len(shown):
             caption += f" The first {len(shown)} of {len(frame):,} rows are shown."
-        header = [(name, not pd.api.types.is_numeric_dtype(shown[name])) for name in shown]
+        header = [(name, not pd.api.types.is_numeric_dtype(cells)) for name, cells in shown.items()]
         self._blocks.append({"kind": "table", "header": header, "rows": rows, "caption": caption})
 
     def download(self, filename: str, frame: pd.DataFrame, description: str) -> None:
@@ -165,13 +172,15 @@ def _with_index(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.reset_index(drop=not named, allow_duplicates=True)
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Any, form: str | None) -> str:
     if isinstance(value, str):
         return value
     if pd.isna(value):
         return "–"
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
+    if form:
+        return form.format(value)
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 
 

@@ -30,3 +30,9 @@ def colouring_columns(
         columns[column.name] = column
         left_out.pop(column.name, None)
     return columns, column_notes(columns, left_out)
+
+
+def subsample_note(measured: int, total: int) -> str:
+    if measured >= total:
+        return f"Measured on all {total:,} samples."
+    return f"Measured on a seeded subsample of {measured:,} of the {total:,} samples."

@@ -48,6 +48,6 @@ class PcaCorrect(Correction):
 
     def notes(self) -> list[str]:
         return [
-            f"The {len(self.explained_)} components removed held {self.explained_.sum():.0%} of the "
-            "variance, whether that was batch or biology."
+            f"The {len(self.explained_)} components removed held {self.explained_.sum():.0%} of "
+            "the variance, whether that was batch or biology."
         ]

@@ -16,12 +16,13 @@ from ..step import Correction
 from ..table import ABUNDANCES, Table
 
 TARGET_GRID = np.linspace(0, 1, 48) ** 2  # Denser at the abundant end, where curves are steep.
-PREVALENCE_Z = 3.0  # Standard errors by which a batch's prevalence may fall short of the limit.
-LEAST_KEPT = 0.5  # The limit is at least this share of the pooled prevalence.
+PREVALENCE_Z = 3.5  # Standard errors by which a batch's prevalence may fall short of the limit.
+LEAST_KEPT = 0.7  # The limit is at least this share of the pooled prevalence.
 FAINT = 5e-3  # Only a proportion under this, or near some batch's detection limit, can be zeroed.
 PROTECTED_T_SQUARED = 4.0  # A protected effect with a smaller t^2 is taken for noise.
-CURVE_NOISE = 3.0  # Chance puts a curve of m values about this many variances / m from its target.
+CURVE_NOISE = 2.0  # Chance puts a curve of m values about this many variances / m from its target.
 CLEAR_GAP = 3.0  # A feature's own gap counts once it is this many times what chance gives.
+LOWER_QUARTILE = 0.5  # Of the gaps that chance gives, against their mean.
 PRIOR_DEGREES = 5  # The weight of all features' variance in each one's.
 
 
@@ -88,6 +89,8 @@ class QuantileMatch(Correction):
         gaps = np.square(curves.knots - target).mean(axis=1)
         noise = CURVE_NOISE * self.variances_ / np.maximum(curves.detected, 1)
         known = self.matched_ & (curves.detected > 0)
+        if known.any():  # Batches of the same subjects agree far better than chance.
+            noise *= np.clip(np.quantile((gaps / noise)[known], 0.25) / LOWER_QUARTILE, 0.01, 1)
         typical = np.average(gaps - noise, weights=known * curves.detected + 1e-12)
         signal = np.maximum(np.maximum(gaps - CLEAR_GAP * noise, typical), 0)
         return signal / (signal + noise) * known

@@ -120,6 +120,7 @@ class Dcc(_Regression):
     name = "dcc"
     citations = ("briscoe2022",)
     needs = frozenset()
+    removes_confounders = True
     protects = True
     after = ANY_TRANSFORM
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..columns import is_labels
+from ..columns import find_level, is_labels
 from ..design import Design, codes
-from ..errors import counted
+from ..errors import InputError, counted
 from .subsample import deal
 
 LODO, CROSS_VALIDATION = "lodo", "cross-validation"
@@ -58,7 +58,10 @@ def folds_of(part: str, design: Design, scheme: str, random_seed: int) -> list[F
     """Cross-validation is stratified by batch and class. Every sample must have a phenotype."""
     batch, phenotype = design.need("batch"), design.need("phenotype")
     if scheme == LODO:
+        part = find_level(batch, part)
         return [_fold(part, (batch == part).to_numpy(), design)]
+    if not part.isdecimal():
+        raise InputError(f"For cross-validation, `part` is a repeat's number, and not '{part}'.")
     strata = codes(batch) * len(batch) + (codes(phenotype) if is_labels(phenotype) else 0)
     dealt = deal(pd.Index(batch.index), strata, N_FOLDS, random_seed + int(part), design.replicates)
     return [_fold(f"repeat {part}, fold {n + 1}", dealt == n, design) for n in range(N_FOLDS)]

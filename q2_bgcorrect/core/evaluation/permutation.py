@@ -74,4 +74,4 @@ def permanova(
             for _ in range(2):
                 matrix = (matrix - earlier @ (earlier.T @ matrix)).T
         p_value = _p_value(matrix, basis, random_seed)
-    return Statistic(_trace(matrix, basis) / left, chance, p_value)
+    return Statistic(max(_trace(matrix, basis) / left, 0.0), chance, p_value)

@@ -162,4 +162,4 @@ def score_recipes(
         except InputError as error:
             row["not_run"] = " ".join(str(error).split("\n\n")[0].split())
         rows.append(row)
-    return pd.DataFrame(rows).assign(advice=scorer.check.advice.value)
+    return pd.DataFrame(rows).assign(samples=table.shape[0], advice=scorer.check.advice.value)

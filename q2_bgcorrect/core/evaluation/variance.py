@@ -23,6 +23,7 @@ class Effects:
     batch: dict[str, Statistic]  # R-squared, by distance.
     phenotype: dict[str, Statistic]  # R-squared within batches. Empty if it cannot be had.
     accuracy: Accuracy
+    gowers: dict[str, Gower]
 
     @property
     def batch_is_detectable(self) -> bool:
@@ -59,11 +60,14 @@ class Yardstick:
             BRAY_CURTIS: braycurtis(part.proportions().values),
             AITCHISON: euclidean(self.clr.transform(part).values),
         }
-        on_batch = {k: permanova(Gower.of(d), batch, None, seed) for k, d in matrices.items()}
+        gowers = {distance: Gower.of(values) for distance, values in matrices.items()}
+        on_batch = {k: permanova(gower, batch, None, seed) for k, gower in gowers.items()}
         on_phenotype = {}
         if phenotype is not None and phenotype.nunique() > 1:
             known = np.flatnonzero(phenotype.notna())
             columns = prune(phenotype.iloc[known]), prune(batch.iloc[known])
             tests = {k: permanova(Gower.of(d, known), *columns, seed) for k, d in matrices.items()}
             on_phenotype = {k: test for k, test in tests.items() if np.isfinite(test.value)}
-        return Effects(on_batch, on_phenotype, batch_accuracy(part, batch, self.random_seed))
+        return Effects(
+            on_batch, on_phenotype, batch_accuracy(part, batch, self.random_seed), gowers
+        )

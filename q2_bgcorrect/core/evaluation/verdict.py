@@ -27,6 +27,7 @@ FALLS = {
     "omega_rle": ("Omega_RLE", 0.5),
     "pi0": ("pi0", 0.1),
 }
+WORTH_KEEPING = {"lodo_auc": 0.6, "lodo_pearson": 0.15}  # Below these, there was no prediction.
 
 
 def _signal_to_noise(row: pd.Series, key: str) -> float:
@@ -64,7 +65,7 @@ def _worse(before: pd.Series, after: pd.Series) -> Iterator[tuple[str, str]]:
         yield "associations_kept", f"Associations lost: {new:.0f} remain, against {old:.0f}."
     for key, (name, fall) in FALLS.items():
         old, new = pair(key)
-        if new < old - fall:
+        if new < old - fall and old > WORTH_KEEPING.get(key, -np.inf):
             yield key, f"Worse by {name}: {old:.2f} became {new:.2f}."
     old, new = pair(key := "false_positive_rate")
     if manufactured := manufactured_signal(after):

@@ -18,15 +18,12 @@ LARGEST_DENSE = 500
 TOLERANCE = 1e-9
 
 
-def residual_axes(gower: Gower, confounders: pd.DataFrame, count: int) -> np.ndarray:
-    """Samples x `count` coordinates, uncorrelated with every confounder."""
-    require_variation(confounders, "merge small batches")
-    basis, size = centred_basis(confounders), len(gower)
-    because = f"there are {size} samples, and the confounders use up {basis.shape[1] + 1} of them"
-    require_at_most("n_components", count, size - 1 - basis.shape[1], because)
+def principal_axes(gower: Gower, count: int, removed: np.ndarray | None = None) -> np.ndarray:
+    """Up to `count` principal coordinates, of what the orthonormal columns `removed` leave."""
+    size, count = len(gower), min(count, len(gower))
 
     def residuals(vectors: np.ndarray) -> np.ndarray:
-        return vectors - basis @ (basis.T @ vectors)
+        return vectors if removed is None else vectors - removed @ (removed.T @ vectors)
 
     if size <= max(LARGEST_DENSE, SAMPLES_PER_AXIS * count):
         require_memory(32 * size**2, f"{count} axes of {size:,} samples", "Ask for fewer axes.")
@@ -35,7 +32,17 @@ def residual_axes(gower: Gower, confounders: pd.DataFrame, count: int) -> np.nda
         values, vectors = top_eigenpairs(
             lambda v: residuals(gower.apply(residuals(v))), size, count, TOLERANCE
         )
-    found = int((values > NEGLIGIBLE_EIGENVALUE * gower.trace).sum())
-    because = f"the adjusted distances have only {counted(found, 'axis', 'axes')}"
-    require_at_most("n_components", count, found, because)
-    return vectors * np.sqrt(values) * axis_signs(vectors)
+    real = values > NEGLIGIBLE_EIGENVALUE * gower.trace
+    return (vectors * axis_signs(vectors))[:, real] * np.sqrt(values[real])
+
+
+def residual_axes(gower: Gower, confounders: pd.DataFrame, count: int) -> np.ndarray:
+    """Samples x `count` coordinates, uncorrelated with every confounder."""
+    require_variation(confounders, "merge small batches")
+    basis, size = centred_basis(confounders), len(gower)
+    because = f"there are {size} samples, and the confounders use up {basis.shape[1] + 1} of them"
+    require_at_most("n_components", count, size - 1 - basis.shape[1], because)
+    axes = principal_axes(gower, count, basis)
+    because = f"the adjusted distances have only {counted(axes.shape[1], 'axis', 'axes')}"
+    require_at_most("n_components", count, axes.shape[1], because)
+    return axes

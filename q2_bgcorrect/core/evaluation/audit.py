@@ -1,0 +1,77 @@
+"""Everything that the report on one correction shows."""
+
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from ..design import Design
+from ..errors import InputError
+from ..ordination.a_pcoa import principal_axes
+from ..recipe import Recipe
+from ..table import Table
+from .changes import feature_changes
+from .design_check import DesignCheck
+from .false_signal import Associations
+from .scorecard import Scorer, false_signal_scores
+from .variance import Effects, Yardstick
+from .verdict import manufactured_signal
+
+AXES_SHOWN = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    check: DesignCheck
+    before: pd.Series  # Rows of the scorecard.
+    after: pd.Series
+    ordinations: dict[str, dict[str, pd.DataFrame]]  # By distance, then before and after.
+    changes: pd.DataFrame
+
+
+def _axes(effects: Effects, distance: str, sample_ids: pd.Index) -> pd.DataFrame:
+    gower = effects.gowers[distance]
+    axes = principal_axes(gower, AXES_SHOWN)
+    shares = (axes**2).sum(axis=0) / gower.trace
+    names = [f"Axis {number + 1} ({share:.1%})" for number, share in enumerate(shares)]
+    return pd.DataFrame(axes, sample_ids, names)
+
+
+def audit_correction(table: Table, corrected: Table, design: Design, random_seed: int) -> Audit:
+    scorer = Scorer(table, design, random_seed)
+    part = scorer.yardstick.part(corrected)
+    effects = scorer.yardstick.effects(part)
+    before = scorer.baseline() | scorer.false_signal(None, scorer.table)
+    after = scorer.measure(part, effects) | scorer.false_signal(None, part)
+    ordinations = {
+        distance: {
+            "Before": _axes(scorer.before, distance, part.sample_ids),
+            "After": _axes(effects, distance, part.sample_ids),
+        }
+        for distance in effects.gowers
+    }
+    changes = feature_changes(table, corrected)
+    return Audit(scorer.check, pd.Series(before), pd.Series(after), ordinations, changes)
+
+
+def audit_protection(
+    recipe: Recipe, table: Table, design: Design, random_seed: int
+) -> dict[str, str]:
+    """Whether protecting the phenotype (or else the first protected column) invents signal."""
+    if design.protect is None:
+        return {}
+    named = design.phenotype is not None and design.phenotype.name in design.protect
+    phenotype = (
+        design.protect[design.need("phenotype").name] if named else design.protect.iloc[:, 0]
+    )
+    yardstick = Yardstick(table, replace(design, phenotype=phenotype), random_seed)
+    try:
+        associations = Associations(yardstick.table, yardstick.design, random_seed)
+        row = pd.Series(false_signal_scores(associations, recipe, yardstick.table))
+    except InputError as error:
+        return {"warning": f"Protection could not be checked with shuffled labels. {error}"}
+    if problem := manufactured_signal(row):
+        return {"warning": f"{problem} Test '{phenotype.name}' with batch in the model."}
+    return {
+        "protection": f"With '{phenotype.name}' shuffled within batches and protected, "
+        f"{row['false_positive_rate']:.1%} of features pass at p < 0.05."
+    }

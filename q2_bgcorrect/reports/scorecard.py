@@ -1,0 +1,184 @@
+"""The report of compare, whose table of measures the report of correct shares."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from ..core.evaluation import verdict
+from ..core.evaluation.design_check import Advice
+from . import charts
+from .design_check import advice_sentence, advice_tone
+from .page import Report, Tone
+from .wording import subsample_note
+
+PERCENT, PERCENT_FINE, COUNT, DECIMAL = "{:.0%}", "{:.1%}", "{:,.0f}", "{:.2f}"
+# For each group of measures: its caption, and each column's heading and format.
+GROUPS = {
+    "Batch removed": (
+        "PERMANOVA R² of the batch, and a random forest's cross-validated accuracy at naming it. "
+        "Each should fall towards chance.",
+        {
+            "batch_r2_braycurtis": ("Batch R², Bray-Curtis", PERCENT_FINE),
+            "batch_r2_aitchison": ("Batch R², Aitchison", PERCENT_FINE),
+            "batch_accuracy": ("Batch accuracy", PERCENT),
+            "detections_lost": ("Detections lost", PERCENT_FINE),
+            "zeros_filled": ("Zeros filled", PERCENT_FINE),
+        },
+    ),
+    "Biology kept": (
+        "The phenotype's R² within batches. Associations kept are those found within the "
+        "uncorrected batches (rank test, q < 0.05) that a test of the pooled table finds too.",
+        {
+            "phenotype_r2_braycurtis": ("Phenotype R², Bray-Curtis", "{:.2%}"),
+            "phenotype_r2_aitchison": ("Phenotype R², Aitchison", "{:.2%}"),
+            "associations_kept": ("Associations kept", COUNT),
+            "lodo_auc": ("LODO AUC", "{:.3f}"),
+            "lodo_pearson": ("LODO Pearson r", "{:.3f}"),
+        },
+    ),
+    "False signal": (
+        "With the phenotype shuffled within batches, nothing should be found, and 5% of features "
+        "should pass at p < 0.05. A recipe that protects it is run again on each shuffle.",
+        {
+            "false_associations": ("False associations", "{:.1f}"),
+            "false_positive_rate": ("False positive rate", PERCENT_FINE),
+            "false_positive_rate_unprotected": ("The same, unprotected", PERCENT_FINE),
+        },
+    ),
+    "Replicates": (
+        "Higher is better, except for the batch's silhouette within replicate groups. pi0 is the "
+        "estimated share of features that do not differ between batches.",
+        {
+            "silhouette_replicates": ("Silhouette of replicates", DECIMAL),
+            "silhouette_batch": ("Silhouette of batch", DECIMAL),
+            "omega_rle": ("Omega_RLE", DECIMAL),
+            "pi0": ("pi0", DECIMAL),
+        },
+    ),
+}
+CHANCE = verdict.BATCH_MEASURES | {
+    "phenotype_r2_braycurtis": "phenotype_r2_chance",
+    "phenotype_r2_aitchison": "phenotype_r2_chance",
+}
+
+
+def add_measures(report: Report, rows: Mapping[str, pd.Series], label: str, headings: bool) -> None:
+    """A table for each group of measures. The first row is the baseline, and flags are marked."""
+    scores, before = pd.DataFrame(rows).T, next(iter(rows.values()))
+    flagged = {name: verdict.flags(before, row) for name, row in rows.items()}
+    for title, (caption, columns) in GROUPS.items():
+        keys = [key for key in columns if key in scores and scores[key].notna().any()]
+        if not keys:
+            continue
+        values = scores[keys].astype(float)
+        if chance := {key: before[CHANCE[key]] for key in keys if key in CHANCE}:
+            values.loc["(chance)"] = pd.Series(chance)
+        tones = pd.DataFrame(
+            [
+                ["warning" if key in flagged.get(name, ()) else None for key in keys]
+                for name in values.index
+            ],
+            values.index,
+            keys,
+        )
+        names = {key: columns[key][0] for key in keys}
+        if headings:
+            report.heading(title)
+        report.table(
+            values.rename(columns=names).rename_axis(label),
+            caption,
+            tones.rename(columns=names).rename_axis(label),
+            dict(columns.values()),
+        )
+
+
+def batch_change(before: pd.Series, after: pd.Series) -> str:
+    def change(key: str, form: str) -> str:
+        return f"{form.format(before[key])} to {form.format(after[key])}"
+
+    return (
+        f"Batch R² goes from {change('batch_r2_braycurtis', PERCENT_FINE)} on Bray-Curtis and from "
+        f"{change('batch_r2_aitchison', PERCENT_FINE)} on Aitchison (chance: "
+        f"{before['batch_r2_chance']:.1%}), and a forest's accuracy at naming the batch from "
+        f"{change('batch_accuracy', PERCENT)} (guessing: {before['batch_accuracy_chance']:.0%})."
+    )
+
+
+def costs(after: pd.Series) -> str:
+    """What the table may no longer be used for."""
+    changes = [
+        f"{verb} {after[key]:.0%} of the {noun}"
+        for key, verb, noun in (
+            ("detections_lost", "zeroes", "detections"),
+            ("zeros_filled", "fills", "zeros"),
+        )
+        if after[key] >= 0.01
+    ]
+    return f" It {' and '.join(changes)}, so take richness from the uncorrected table." * bool(
+        changes
+    )
+
+
+def _finding(scores: pd.DataFrame) -> tuple[str, Tone]:
+    before, best = scores.iloc[0], scores[scores["recommended"] == "yes"].iloc[0]
+    advice = Advice(before["advice"])
+    if advice not in (Advice.CORRECT, Advice.MODEL):
+        return f"No recipe is recommended. {advice_sentence(advice)}", advice_tone(advice)
+    if best.name == before.name:
+        return (
+            "No recipe is recommended: none removed a worthwhile part of the batch effect without "
+            "making something worse. Put batch in the model instead.",
+            "warning",
+        )
+    unchecked = "" if "associations_kept" in scores else " No phenotype was checked for harm."
+    protected = f", protecting {best['protected']}" * bool(best["protected"])
+    return (
+        f"Recommended: {best.name}{protected}. Of the recipes that made nothing worse, it removes "
+        f"most of the batch effect. {batch_change(before, best)}{costs(best)}{unchecked}",
+        "good",
+    )
+
+
+def scorecard_report(scores: pd.DataFrame) -> Report:
+    by_name = scores.set_index("recipe")
+    ran, before = by_name[by_name["not_run"] == ""], by_name.iloc[0]
+    report = Report("Comparison of corrections", *_finding(by_name))
+    if (advice := Advice(before["advice"])) is Advice.MODEL:
+        report.notes([advice_sentence(advice)], "warning")
+
+    panels = {}
+    for key, chance in verdict.BATCH_MEASURES.items():
+        panel = charts.grouped_bars(ran[[key]], "", tickformat=".1~%", rangemode="tozero")
+        tints = np.where(ran["flags"] != "", charts.colour(5), charts.colour(0)).astype(object)
+        tints[0] = charts.GREY
+        panel["data"][0].update(marker={"color": tints}, hoverinfo="x+y")
+        level = {"type": "scatter", "mode": "lines", "name": "chance", "x": ran.index}
+        panel["data"].append(
+            level | {"y": [before[chance]] * len(ran), "line": {"color": "black", "dash": "dot"}}
+        )
+        panels[GROUPS["Batch removed"][1][key][0]] = panel
+    report.chart(
+        "batch-removed",
+        charts.side_by_side(panels, share_y=False),
+        "Lower is better; the dotted line is chance. A recipe in orange made something worse.",
+    )
+    outcome = by_name["flags"].mask(by_name["flags"] == "", "Nothing got worse.")
+    outcome = outcome.mask(by_name["not_run"] != "", "Not run. " + by_name["not_run"])
+    outcome.iloc[0] = "The uncorrected table."
+    overview = pd.DataFrame({"Batch effect removed": by_name["batch_removed"], "Outcome": outcome})
+    if (by_name["protected"] != "").any():
+        overview.insert(0, "Protected", by_name["protected"])
+    tones = np.select(
+        [by_name["recommended"] == "yes", by_name["flags"] != ""], ["good", "warning"], ""
+    )
+    report.table(
+        overview.rename_axis("Recipe"),
+        "The share removed is the mean, over the three measures above, of the way to chance. "
+        + subsample_note(int(before["samples_measured"]), int(before["samples"])),
+        pd.DataFrame({"Outcome": tones}, by_name.index.rename("Recipe")),
+        {"Batch effect removed": PERCENT},
+    )
+    add_measures(report, dict(ran.iterrows()), "Recipe", headings=True)
+    report.download("scores.tsv", scores, "Every measure of every recipe.")
+    return report
