@@ -9,7 +9,7 @@ LINT := $(CURDIR)/.venv-lint
 SOURCES := $(shell find q2_bgcorrect -name '*.py')
 PYTEST := -m pytest -q -n auto $(PYTEST_ARGS)
 
-.PHONY: install demo test test-current lint bench docs clean
+.PHONY: install demo test test-current lint bench docs check-install clean
 
 # The stamps live in the checkout, and name the environment that they are for.
 stamp = build/stamps/$(subst /,_,$(1))
@@ -42,6 +42,15 @@ test: install
 
 test-current: $(call stamp,$(CURRENT)).ready
 	$(CURRENT)/bin/python $(PYTEST)
+
+bench: install
+	$(ENV)/bin/python -m benchmarks $(BENCH_ARGS)
+
+docs: install
+	$(ENV)/bin/python scripts/write_reference.py docs/actions.md
+
+check-install: install
+	scripts/check-install.sh $(ENV)/bin/python
 
 $(LINT)/bin/mypy:
 	python3 -m venv $(LINT)

@@ -1,5 +1,6 @@
 """Timers for our code and for peers, which run in their own interpreter on the same arrays."""
 
+import math
 import os
 import shutil
 import subprocess
@@ -16,6 +17,7 @@ from q2_bgcorrect.core.parallel import using_threads
 
 # An interpreter with inmoose, combaters and pydeseq2, whose requirements clash with QIIME 2's.
 PEER_PYTHON = os.environ.get("BGCORRECT_PEER_PYTHON", sys.executable)
+PEER_SECONDS = float(os.environ.get("BGCORRECT_PEER_SECONDS", 120))
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,25 @@ class Timing:
 
 @dataclass(frozen=True)
 class Comparison:
-    """One line of the results. `theirs` is None where the peer is not installed."""
+    """One line of the results. `theirs` is None if the peer cannot run, and inf if it timed out."""
 
     job: str
     ours: float
     peer: str
     theirs: float | None
-    target: str = "2x"
+    target: float = 2
+
+    def row(self) -> dict[str, object]:
+        theirs, ratio = "not run", ""
+        if self.theirs == math.inf:
+            theirs, ratio = f"> {PEER_SECONDS:.0f}", f"> {PEER_SECONDS / self.ours:.0f}"
+        elif self.theirs is not None:
+            theirs, ratio = f"{self.theirs:.3g}", f"{self.theirs / self.ours:.1f}"
+        return {"job": self.job, "ours_s": f"{self.ours:.3g}", "peer": self.peer} | {
+            "peer_s": theirs,
+            "ratio": ratio,
+            "target": self.target,
+        }
 
 
 def clock(work: Callable[[], object], threads: int = 0) -> Timing:
@@ -46,8 +60,11 @@ def clock(work: Callable[[], object], threads: int = 0) -> Timing:
     return min(runs, key=lambda run: run.wall)
 
 
-def python_peer(setup: str, call: str, **arrays: np.ndarray) -> float | None:
-    """Seconds that `call` takes, timed as `clock` does. Each array is a variable there."""
+def python_peer(setup: str, call: str, here: bool = False, **arrays: np.ndarray) -> float | None:
+    """Seconds that `call` takes, timed as `clock` does. Each array is a variable there.
+
+    `here` runs it in this environment, and not in that of the peers.
+    """
     loads = [f"{name} = np.fromfile('{name}').reshape({a.shape})" for name, a in arrays.items()]
     loop = [
         "runs = []",
@@ -56,7 +73,9 @@ def python_peer(setup: str, call: str, **arrays: np.ndarray) -> float | None:
         "print('\\n', min(runs))",
     ]
     script = "\n".join(["import time, numpy as np", *loads, setup, *loop])
-    return _run_peer([PEER_PYTHON, "-W", "ignore", "-c", script], arrays)
+    return _run_peer(
+        [sys.executable if here else PEER_PYTHON, "-W", "ignore", "-c", script], arrays
+    )
 
 
 def r_peer(setup: str, call: str, **arrays: np.ndarray) -> float | None:
@@ -80,7 +99,12 @@ def _run_peer(command: list[str], arrays: dict[str, np.ndarray]) -> float | None
     with tempfile.TemporaryDirectory() as folder:
         for name, array in arrays.items():
             np.asarray(array, float).tofile(Path(folder) / name)
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        try:
+            done = subprocess.run(
+                command, cwd=folder, capture_output=True, text=True, timeout=PEER_SECONDS
+            )
+        except subprocess.TimeoutExpired:
+            return math.inf
     if done.returncode:
         print(f"A peer failed: {done.stderr[-300:]}", file=sys.stderr)
         return None

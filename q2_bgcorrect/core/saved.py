@@ -46,10 +46,11 @@ class SavedCorrection:
         known = table.feature_ids.isin(self.feature_ids)
         shares = table.values @ known / table.values.sum(axis=1)
         if shares.mean() < LEAST_MATCHED or not shares.all():
+            lowest = table.sample_ids[np.argsort(shares)[:3]]
             raise InputError(
                 f"Features known to the correction hold {shares.mean():.0%} of this table, and "
-                f"least in {name_some(table.sample_ids[np.argsort(shares)[:3]])} ({shares.min():.0%})."
-                f" It knows {name_some(self.feature_ids, 2)}, and not "
+                f"least in {name_some(lowest)} ({shares.min():.0%}). "
+                f"It knows {name_some(self.feature_ids, 2)}, and not "
                 f"{name_some(table.feature_ids[~known], 2)}. Process both tables alike, or remove "
                 "those samples."
             )
@@ -80,7 +81,8 @@ class SavedCorrection:
 
     def to_parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A JSON document, and the arrays that it names."""
-        steps, arrays = [], {}
+        steps = []
+        arrays: dict[str, np.ndarray] = {}
         for number, step in enumerate(self.recipe.steps):
             state = step.state()
             named = {k: f"{number}.{k}" for k, v in state.items() if isinstance(v, np.ndarray)}

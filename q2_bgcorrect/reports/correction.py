@@ -1,5 +1,7 @@
 """The report of correct."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -30,7 +32,7 @@ def _finding(audit: Audit, problems: list[str]) -> tuple[str, Tone]:
             "warning",
         )
     if removed < verdict.WORTHWHILE:
-        return f"The correction did not help; try `compare`. {figures}", "warning"
+        return f"The correction did not help; try the compare action. {figures}", "warning"
     how_much = "most" if removed > 0.6 else "part"
     return f"The correction removed {how_much} of the batch effect. {figures}", "good"
 
@@ -58,9 +60,15 @@ def _change_chart(changes: pd.DataFrame) -> charts.Figure:
     return charts.figure([points], across, charts.axis("Mean absolute change (log2)"))
 
 
+def _true_signal(row: pd.Series) -> pd.Series:
+    return row[~row.index.str.startswith("false_")]
+
+
 def correction_report(audit: Audit, summary: pd.DataFrame | None) -> Report:
     facts = pd.DataFrame(columns=["item", "value"]) if summary is None else summary
     check, warned = audit.check, facts["item"] == "warning"
+    if (facts["item"] == "protected").any():  # Only the summary's shuffles were corrected again.
+        audit = replace(audit, before=_true_signal(audit.before), after=_true_signal(audit.after))
     problems = [*verdict.flags(audit.before, audit.after).values(), *facts["value"][warned]]
     report = Report("Batch correction", *_finding(audit, problems))
     unbalanced = [advice_sentence(check.advice)] if check.advice is Advice.MODEL else []
@@ -70,12 +78,13 @@ def correction_report(audit: Audit, summary: pd.DataFrame | None) -> Report:
     named = [column for column in (check.batch, check.phenotype) if column is not None]
     measured = next(iter(audit.ordinations.values()))["Before"].index
     columns = pd.DataFrame({column.name: column for column in named}).loc[measured]
+    sampled = subsample_note(len(measured), len(check.batch))
     for distance, panels in audit.ordinations.items():
         report.scatter(
             f"pcoa-{distance.lower()}",
             panels,
             columns,
-            caption=f"PCoA of {distance} distances. {subsample_note(len(measured), len(check.batch))}",
+            caption=f"PCoA of {distance} distances. {sampled}",
         )
     add_measures(report, {"Before": audit.before, "After": audit.after}, "Table", headings=False)
 
@@ -85,7 +94,7 @@ def correction_report(audit: Audit, summary: pd.DataFrame | None) -> Report:
         "feature-changes",
         _change_chart(changes),
         f"Each point is one of up to {MOST_FEATURES_CHARTED:,} of the most abundant features. The "
-        f"detections that became zero held {changes['abundance_zeroed'].sum():.2%} of the abundance.",
+        f"detections that became zero held {changes['abundance_zeroed'].sum():.2%} of the total.",
     )
     common = changes[changes["detections"] >= min(LEAST_DETECTIONS, changes["detections"].max())]
     largest = common.nlargest(MOST_CHANGED_SHOWN, "mean_absolute_log2_change").iloc[:, :-1]

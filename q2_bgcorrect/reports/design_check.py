@@ -20,7 +20,7 @@ EXPLANATIONS = {
     Advice.MODEL: "The batches differ much in their phenotypes, so a correction removes some of "
     "the biology, and protecting it can invent differences. For tests, use the uncorrected table "
     "with the batch as a term in the formula. Use a corrected one for plots and prediction.",
-    Advice.CORRECT: "Run `compare` to choose a recipe, or `correct` for the default one. For "
+    Advice.CORRECT: "The compare action chooses a recipe, and correct runs it. For "
     "tests of single features, the batch as a term in the formula is still the safest.",
 }
 

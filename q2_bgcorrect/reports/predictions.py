@@ -176,10 +176,16 @@ def predictions_report(predictions: pd.DataFrame, settings: pd.DataFrame) -> Rep
         report.charts("predicted", {k: _scatter(part, phenotype) for k, part in parts}, "Recipe")
 
     report.heading("Each fold")
-    report.table(wide.rename_axis("Held out"), f"{measure} of each recipe.")
+    report.table(
+        wide.rename_axis("Held out"),
+        f"{measure} of each recipe.",
+        None,
+        dict.fromkeys(wide, "{:.3f}"),
+    )
     kept = ["recipe", "held_out", "model", "components_removed", "table", "training_samples"]
     chosen = settings.loc[settings["left_out"] == "", kept]
-    report.table(chosen.loc[:, (chosen != "").any()], "The settings that each fold used.")
+    chosen = chosen.loc[:, (chosen != "").any()].rename(columns=lambda name: name.replace("_", " "))
+    report.table(chosen, "The settings that each fold used.")
     report.download("scores.tsv", scores, "Each recipe in each fold.")
     report.download("summary.tsv", summary.rename_axis("recipe"), "Means and tests.")
     report.download("predictions.tsv", predictions, "Each held-out sample.")

@@ -135,7 +135,7 @@ def _finding(scores: pd.DataFrame) -> tuple[str, Tone]:
     protected = f", protecting {best['protected']}" * bool(best["protected"])
     return (
         f"Recommended: {best.name}{protected}. Of the recipes that made nothing worse, it removes "
-        f"most of the batch effect. {batch_change(before, best)}{costs(best)}{unchecked}",
+        f"the most batch effect. {batch_change(before, best)}{costs(best)}{unchecked}",
         "good",
     )
 

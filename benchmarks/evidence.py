@@ -1,0 +1,115 @@
+"""How well the methods do on the public data. These are the figures in docs/validation.md."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from q2_bgcorrect.core.controls import select_controls
+from q2_bgcorrect.core.design import Design, control_mask
+from q2_bgcorrect.core.evaluation import folds, lodo, replicates, scorecard, titration, verdict
+from q2_bgcorrect.core.evaluation.prediction_scores import score_predictions
+from q2_bgcorrect.core.negative_binomial.differential import library_sizes, likelihood_ratio_tests
+from q2_bgcorrect.core.parallel import using_threads
+from q2_bgcorrect.core.recipe import Recipe
+from q2_bgcorrect.core.table import Scale
+
+from .inputs import SHARED, public
+
+Rows = Iterator[dict[str, object]]
+# Each table's type, batch and phenotype.
+TABLES = {
+    "crc-wgs": (Scale.PROPORTIONS, "study", "disease"),
+    "crc-16s": (Scale.COUNTS, "study", "disease"),
+    "metaml-large": (Scale.PROPORTIONS, "study", "bmi"),
+    "preservation-16s": (Scale.COUNTS, "preservative", "subject"),
+    "stool-storage": (Scale.COUNTS, "preservative", "donor"),
+}
+CANDIDATES = ["none", "quantile-match", "mmuphin", "clr+combat", "combat-seq", "conqur"]
+SHOWN = [*verdict.BATCH_MEASURES, "phenotype_r2_braycurtis", "associations_kept", "detections_lost"]
+
+
+def default_recipe() -> Rows:
+    for name, (scale, batch, phenotype) in TABLES.items():
+        table, metadata = public(f"data/{name}", scale)
+        design = Design.for_diagnostics(
+            metadata, table.sample_ids, batch=batch, phenotype=phenotype
+        )
+        with using_threads():
+            scorer = scorecard.Scorer(table, design, 0)
+            before = pd.Series(scorer.baseline())
+            for recipe in map(Recipe.named, CANDIDATES):
+                if scale is Scale.COUNTS or not any(step.models_counts for step in recipe.steps):
+                    corrected = recipe.fit_abundances(table, design)
+                    row = pd.Series(scorer.measure(scorer.yardstick.part(corrected)))
+                    figures = {key: round(row[key], 4) for key in SHOWN}
+                    flags = ", ".join(verdict.flags(before, row))
+                    yield {"data": name, "recipe": recipe.name, **figures, "flags": flags}
+
+
+def colorectal_cancer() -> Rows:
+    for name in ("crc-wgs", "crc-16s"):
+        table, metadata = public(f"data/{name}", TABLES[name][0])
+        design = Design.from_metadata(
+            metadata, table.sample_ids, batch="study", phenotype="disease"
+        )
+        is_control = control_mask(design.phenotype, "control")
+        draws, _ = titration.draw_samples(design.batch, ~is_control, is_control, 5, 0)
+        parts = folds.part_names(design, folds.LODO, 1)
+        held_out = [fold for part in parts for fold in folds.folds_of(part, design, folds.LODO, 0)]
+        for recipe in (
+            "none",
+            "quantile-match",
+            "mmuphin",
+            "clr+combat",
+            "clr+pca-correct",
+            "percentile-normalize",
+        ):
+            step = Recipe.named(recipe, control="control")
+            with using_threads():
+                counts, kept = titration.titrate(table, design, [step], draws)
+                row = {"data": name, "recipe": recipe, "own": round(kept["associations"].mean(), 1)}
+                row["new"] = round(counts["new_associations"][counts["fraction"] == 1].mean(), 1)
+                for model in ("forest", "extra-trees"):
+                    row[model] = ""
+                    if not step.uses_labels:
+                        protocol = lodo.Protocol(model, restore=True)
+                        frames = [
+                            lodo.predict_fold(recipe, [table], design, f, protocol)[0]
+                            for f in held_out
+                        ]
+                        row[model] = round(score_predictions(pd.concat(frames))["value"].mean(), 3)
+            yield row
+
+
+def stool_storage() -> Rows:
+    """The workflow of Fachrul et al. 2022, on genera with over 4 CPM in 15% of the samples."""
+    table, metadata = public("data/stool-storage")
+    table = table.take_features((table.proportions().values > 4e-6).mean(axis=0) >= 0.15)
+    design = Design.from_metadata(
+        metadata, table.sample_ids, batch="preservative", replicates="donor"
+    )
+    first = (design.replicates == design.replicates.cat.categories[0]).to_numpy()
+    with using_threads():
+        controls = list(select_controls(table, design.replicates).index)
+        for name in ("clr", "clr+combat", "combat-seq", "clr+ruv-g", "clr+ruv-s", "ruv-iii-nb"):
+            recipe = Recipe.named(name, controls=controls, n_factors=7, pseudocount=1)
+            logs = replicates.natural_logs(recipe.fit_values(table, design))
+            boxes = replicates.relative_log_expression(logs, table.sample_ids)
+            found = replicates.silhouettes(logs, design.replicates, design.batch)
+            counts = recipe.abundances(table, design).values[first]
+            counts = counts[:, counts.any(axis=0)]
+            tests = likelihood_ratio_tests(
+                counts, library_sizes(counts), design.take(first).batch, []
+            )
+            figures = {
+                "omega_rle": replicates.omega_rle(boxes, design.replicates),
+                "ncc_rle": replicates.ncc_rle(boxes, design.batch.to_frame()),
+                "silhouette_donor": found.by_group,
+                "silhouette_preservative": found.by_batch,
+                "pi0": replicates.pi0(tests.p_values),
+            }
+            yield {"recipe": name} | {key: np.round(value, 3) for key, value in figures.items()}
+
+
+JOBS = [default_recipe, colorectal_cancer, stool_storage] if SHARED.exists() else []

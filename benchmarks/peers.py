@@ -1,0 +1,108 @@
+"""Each method beside the fastest peer that Debian or PyPI has, on the same arrays in memory."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from q2_bgcorrect.core import registry
+from q2_bgcorrect.core.design import Design, codes
+from q2_bgcorrect.core.distances import METRICS
+from q2_bgcorrect.core.negative_binomial.differential import library_sizes, likelihood_ratio_tests
+from q2_bgcorrect.core.table import Scale
+from q2_bgcorrect.core.transforms.log_ratio import Clr
+
+from .inputs import simulation
+from .timing import Comparison, clock, python_peer, r_peer
+
+INMOOSE = "from inmoose.pycombat import *; x = x.T.copy(); batch = list(batch.astype(int))"
+DESEQ = (
+    "suppressMessages(library(DESeq2)); storage.mode(x) <- 'integer'; "
+    "d <- DESeqDataSetFromMatrix(x, data.frame(batch), ~1)"
+)
+EDGER = "library(edgeR); design <- model.matrix(~disease)"
+# For each method: the peer's name, its runner, its set-up, its call, and our target ratio.
+PEERS: dict[str, tuple[str, Callable[..., float | None], str, str, float]] = {
+    "clr": (
+        "scikit-bio",
+        partial(python_peer, here=True),
+        "from skbio.stats.composition import clr, closure",
+        "p = closure(x); clr(p + 0.65 * p[p > 0].min())",
+        2,
+    ),
+    "log-cpm": ("edgeR", r_peer, "library(edgeR)", "cpm(x, log = TRUE)", 2),
+    "vst": (
+        "DESeq2",
+        r_peer,
+        DESEQ,
+        "varianceStabilizingTransformation(estimateSizeFactors(d, type = 'poscounts'))",
+        5,
+    ),
+    "pca-correct": (
+        "scikit-learn, ARPACK",
+        partial(python_peer, here=True),
+        "from sklearn.decomposition import PCA; pca = PCA(3, svd_solver='arpack')",
+        "x - pca.fit_transform(x) @ pca.components_",
+        2,
+    ),
+    "combat": ("inmoose", python_peer, INMOOSE, "pycombat_norm(x, batch)", 5),
+    "limma": ("limma", r_peer, "library(limma)", "removeBatchEffect(x, factor(batch))", 2),
+    "bmc": ("limma", r_peer, "library(limma)", "removeBatchEffect(x, factor(batch))", 2),
+    "dcc": (
+        "limma",
+        r_peer,
+        "library(limma)",
+        "removeBatchEffect(x, factor(batch), covariates = age)",
+        2,
+    ),
+    "sva": ("sva", r_peer, "library(sva)", "sva(x, model.matrix(~disease), n.sv = 3)", 2),
+    "combat-seq": ("inmoose", python_peer, INMOOSE, "pycombat_seq(x.astype(int), batch)", 3),
+    "select-controls": (
+        "edgeR",
+        r_peer,
+        EDGER,
+        "glmLRT(glmFit(estimateDisp(calcNormFactors(DGEList(x)), design), design))",
+        2,
+    ),
+    "distance": (
+        "scipy, Bray-Curtis",
+        partial(python_peer, here=True),
+        "from scipy.spatial.distance import pdist",
+        "pdist(x, 'braycurtis')",
+        2,
+    ),
+}
+
+
+def measure(sizes: list[str], wanted: Callable[[str], bool]) -> Iterator[dict[str, object]]:
+    steps = {**registry.transforms(), **registry.corrections()}
+    for size in sizes:
+        studies = simulation(size)
+        counts = studies.table.take_features(studies.table.values.any(axis=0))
+        logs = Clr().fit_transform(counts)
+        for name in filter(wanted, PEERS):
+            design = Design.from_metadata(
+                studies.metadata,
+                counts.sample_ids,
+                batch="study",
+                phenotype="disease",
+                protect=["disease"] * (name == "sva"),
+                confounders=["age"],
+            )
+            table = logs if name in steps and Scale.COUNTS not in steps[name].takes else counts
+            if name == "distance":
+                work = partial(METRICS["braycurtis"], table.values)
+            elif name == "select-controls":
+                work = partial(_test_features, table.values, design)
+            else:
+                work = partial(steps[name]().fit_transform, table, design)
+            peer, runner, setup, call, target = PEERS[name]
+            columns = {"batch": codes(design.batch), "disease": codes(design.phenotype)}
+            theirs = runner(
+                setup, call, x=table.values, age=studies.metadata["age"].to_numpy(), **columns
+            )
+            yield {"size": size} | Comparison(name, clock(work).wall, peer, theirs, target).row()
+
+
+def _test_features(counts: np.ndarray, design: Design) -> None:
+    likelihood_ratio_tests(counts, library_sizes(counts), design.phenotype, [])
