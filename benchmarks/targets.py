@@ -70,7 +70,7 @@ def dense_table() -> Rows:
 
 
 def recorded_r_times() -> Rows:
-    """Against R packages that neither Debian nor PyPI has. Both sides are CPU seconds on one core."""
+    """Against R packages that neither Debian nor PyPI has, in CPU seconds on one core."""
     if not SHARED.exists():
         return
     recorded = pd.read_csv(SHARED / "reference/timings.tsv", sep="\t", index_col=0)["seconds"]
@@ -135,7 +135,8 @@ def large_ordinations() -> Rows:
         matrix.export_data(name)
         qiime2.Metadata(batch.astype(object).rename_axis("id")).save(str(folder / "metadata.tsv"))
         ours = run_measured(command_line("ac-pcoa", "out"), folder)[0]
-        script = "import skbio; skbio.stats.ordination.pcoa(skbio.DistanceMatrix.read('distance-matrix.tsv'))"
+        script = ("from skbio import DistanceMatrix; from skbio.stats.ordination import pcoa; "
+ "pcoa(DistanceMatrix.read('distance-matrix.tsv'))")
         theirs = run_measured([sys.executable, "-c", script], folder)[0]
     yield Comparison("ac-pcoa command, 5,000 samples", ours, "scikit-bio, plain PCoA", theirs).row()
 

@@ -82,14 +82,15 @@ def output_of(action_id: str, output: str, arguments: dict[str, Any]) -> Example
 
     def make() -> Any:
         action = PluginManager().plugins["bgcorrect"].actions[action_id]
-        return getattr(action(**{name: _made(value) for name, value in arguments.items()}), output)
+        return getattr(action(**{name: made(value) for name, value in arguments.items()}), output)
 
     return ExampleInput(f"input_{output}", make)
 
 
-def _made(value: Any) -> Any:
+def made(value: Any) -> Any:
+    """An example's argument, as the Artifact API takes it."""
     if isinstance(value, list):
-        return [_made(item) for item in value]
+        return [made(item) for item in value]
     return value.make() if isinstance(value, ExampleInput) else value
 
 

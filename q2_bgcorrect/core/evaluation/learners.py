@@ -98,11 +98,11 @@ def _linear_path(
     return [means + others @ slopes[:, step] for step in range(len(penalties))]
 
 
-def _votes(forest: Any, others: np.ndarray, min_split: int, width: int) -> np.ndarray:
+def votes(forest: Any, others: np.ndarray, min_split: int, width: int) -> np.ndarray:
     """Trees x samples x targets, as if no node of fewer than `min_split` samples were split."""
-    votes = np.zeros((len(forest.estimators_), len(others), width))
+    result = np.zeros((len(forest.estimators_), len(others), width))
     others = np.ascontiguousarray(others, np.float32)
-    for vote, estimator in zip(votes, forest.estimators_, strict=True):
+    for vote, estimator in zip(result, forest.estimators_, strict=True):
         tree, nodes = estimator.tree_, estimator.tree_.apply(others)
         small = np.flatnonzero((tree.n_node_samples < min_split) & (tree.children_left >= 0))
         if len(small):
@@ -115,7 +115,7 @@ def _votes(forest: Any, others: np.ndarray, min_split: int, width: int) -> np.nd
             vote[:] = leaves
         else:
             vote[:, forest.classes_] = leaves / leaves.sum(axis=1, keepdims=True)
-    return votes
+    return result
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,7 @@ class Learner:
         """Fit on `values`, and score `others`."""
         if self.is_linear:
             return _linear_path(self.model, np.array([self.penalty]), values, targets, others)[0]
-        return _votes(self._grow(values, targets), others, 0, targets.shape[1]).mean(axis=0)
+        return votes(self._grow(values, targets), others, 0, targets.shape[1]).mean(axis=0)
 
     def validate(self, task: Task, values: np.ndarray) -> float:
         *data, truth = task.split(values)
@@ -180,8 +180,8 @@ class Learner:
             largest = replace(self, trees=max(TREES), min_split=2, min_leaf=leaf)
             forest = largest._grow(fitted, targets)
             for split in (s for s in MIN_SPLITS if s == 2 or s > 2 * leaf):
-                votes = _votes(forest, checked, split, targets.shape[1])
+                by_tree = votes(forest, checked, split, targets.shape[1])
                 for trees in TREES:
                     candidate = replace(largest, trees=trees, min_split=split)
-                    scores[candidate] = skill(truth, votes[:trees].mean(axis=0))
+                    scores[candidate] = skill(truth, by_tree[:trees].mean(axis=0))
         return max(scores, key=scores.__getitem__)

@@ -1,0 +1,211 @@
+"""check-design, compare, correct and quantile-match, on real data and known answers."""
+
+import html
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import qiime2
+from helpers import (
+    artifact,
+    assert_close,
+    export,
+    frame,
+    read_tsv,
+    run,
+    shared,
+    shared_frame,
+    shared_metadata,
+)
+from scipy.stats.contingency import association
+
+from q2_bgcorrect.core.corrections.quantile_match import QuantileMatch
+from q2_bgcorrect.core.design import Design
+from q2_bgcorrect.core.errors import InputError
+from q2_bgcorrect.core.evaluation.design_check import Confounding
+from q2_bgcorrect.core.evaluation.rank_tests import RankTest, discoveries
+from q2_bgcorrect.core.simulate import simulate_studies
+
+UNBALANCED = {"case_shares": [0.9, 0.8, 0.2, 0.1]}
+
+
+def simulated(**settings):
+    studies = simulate_studies(240, 200, 4, **settings)
+    inputs = {"table": artifact(studies.table.to_frame()), "metadata": studies.metadata}
+    return studies, inputs | {"batch": "study", "phenotype": "disease"}
+
+
+def design_of(studies, **columns):
+    ids = studies.table.sample_ids
+    return Design.from_metadata(studies.metadata, ids, batch="study", phenotype="disease", **columns)
+
+
+def text_of(visualization, folder):
+    page = (export(visualization, folder) / "index.html").read_text()
+    return html.unescape(re.sub(r"<script.*?</script>|<[^>]*>", " ", page, flags=re.S))
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [
+        ({}, "Advice: correct."),
+        (UNBALANCED, "Advice: put batch in the model."),
+        ({"case_shares": [1, 1, 0, 0]}, "do not correct: batch and phenotype cannot be told apart"),
+        ({"batch_effect": 0}, "do not correct: there is no detectable batch effect"),
+    ],
+)
+def test_the_design_check_gives_the_right_advice(settings, advice, tmp_path):
+    assert advice in text_of(run("check-design", **simulated(**settings)[1])[0], tmp_path)
+
+
+def test_cramers_v_matches_scipy_and_counts_the_informative_samples():
+    design = design_of(simulate_studies(240, 5, 4, case_shares=[1, 0.5, 0.5, 0]))
+    found = Confounding.of(design.batch, design.phenotype)
+    assert_close(found.cramers_v, association(found.counts), 1e-10)
+    assert found.informative_samples == 120
+    assert_close(found.effective_samples, 120, 1e-8)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "batch"),
+    [
+        ("crc-wgs", "RelativeFrequency", "study"),
+        ("crc-16s", "Frequency", "study"),
+        ("metaml-large", "RelativeFrequency", "study"),
+        ("preservation-16s", "Frequency", "preservative"),
+        ("stool-storage", "Frequency", "preservative"),
+    ],
+)
+def test_the_default_lowers_every_batch_measure_on_real_data(name, kind, batch, tmp_path):
+    counts = shared_frame(f"data/{name}/table.tsv.gz")
+    metadata = shared_metadata(f"data/{name}/metadata.tsv")
+    corrected, report = run("correct", table=artifact(counts, kind), metadata=metadata, batch=batch)
+    assert str(corrected.type) == f"FeatureTable[{kind}]"
+    assert_close(frame(corrected).sum(axis=1), counts.sum(axis=1) if kind == "Frequency" else 1, 1e-9)
+    assert not frame(corrected).to_numpy()[counts == 0].any()
+    measures = read_tsv(export(report, tmp_path) / "measures.tsv")
+    lowered = measures.loc[["batch_r2_braycurtis", "batch_r2_aitchison", "batch_accuracy"]]
+    assert (lowered["after"] < lowered["before"]).all()
+    assert name != "crc-wgs" or lowered["after"]["batch_accuracy"] <= 0.35
+
+
+def test_artifacts_of_an_old_release_work_as_they_are(tmp_path):
+    table = qiime2.Artifact.load(str(shared("data/moving-pictures-qza/table.qza")))
+    metadata = shared_metadata("data/moving-pictures-qza/metadata.tsv")
+    restored = run("to-frequency", table=run("clr", table=table)[0], reference=table)[0]
+    assert_close(frame(restored), frame(table), 0)
+    _, report = run("correct", table=table, metadata=metadata, batch="subject", phenotype="body-site")
+    measures = read_tsv(export(report, tmp_path) / "measures.tsv")
+    lowered = measures.loc[["batch_r2_braycurtis", "batch_r2_aitchison"]]
+    assert (lowered["after"] < lowered["before"]).all()
+    matrix = qiime2.Artifact.load(str(shared("data/moving-pictures-qza/bray_curtis_distance_matrix.qza")))
+    summary = run("ac-pcoa", distance_matrix=matrix, metadata=metadata, confounders=["subject"])[1]
+    assert summary.view(pd.DataFrame)["ratio"].max() <= 0.05
+
+
+def effect_kept(studies, corrected):
+    """The slope, on the true effects, of the case-control difference in log abundance."""
+    logs = np.log(corrected.div(corrected.sum(axis=1), axis=0).where(corrected > 0))
+    means = logs.groupby(studies.metadata["disease"]).mean()
+    common = ((corrected > 0).mean() > 0.3).to_numpy()
+    differences = (means.loc["case"] - means.loc["control"])[common]
+    return np.polyfit(studies.phenotype_effects[common], differences, 1)[0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_default_keeps_a_true_effect(seed):
+    studies, arguments = simulated(seed=seed)
+    assert 0.8 <= effect_kept(studies, frame(run("run-recipe", **arguments)[0])) < 1.1
+
+
+def test_protection_keeps_a_true_effect_where_case_shares_differ():
+    studies, _ = simulated(**UNBALANCED)
+    blind, protected = (
+        effect_kept(studies, QuantileMatch().fit_transform(studies.table, design).to_frame())
+        for design in (design_of(studies), design_of(studies, protect=["disease"]))
+    )
+    assert blind < 0.7 < protected
+
+
+@pytest.mark.parametrize("protect", [None, ["disease"]])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_default_invents_no_signal_in_an_unbalanced_design(seed, protect):
+    studies, arguments = simulated(phenotype_effect=0, seed=seed, **UNBALANCED)
+    corrected = frame(run("run-recipe", protect=protect, **arguments)[0])
+    before, after = (
+        RankTest(values / values.sum(axis=1, keepdims=True)).p_values(design_of(studies).phenotype)
+        for values in (studies.table.values, corrected.to_numpy())
+    )
+    assert discoveries(before).sum() > 10
+    assert discoveries(after).sum() <= (2 if protect else 0)
+    assert (after < 0.05).mean() <= (0.08 if protect else 0.05)
+
+
+def test_small_batches_with_no_effect_are_moved_little():
+    studies = simulate_studies(40, 200, 8, batch_effect=0)
+    before = studies.table.values
+    after = QuantileMatch().fit_transform(studies.table, design_of(studies)).values
+    assert np.count_nonzero(after) > 0.99 * np.count_nonzero(before)
+    assert np.log(after[before > 20] / before[before > 20]).std() < 0.25
+
+
+def test_without_trim_every_detection_stays(simulation):
+    result = QuantileMatch(trim=False).fit_transform(simulation.table, design_of(simulation))
+    np.testing.assert_array_equal(result.values > 0, simulation.table.values > 0)
+
+
+def test_protection_that_manufactures_signal_is_flagged(tmp_path):
+    _, arguments = simulated(phenotype_effect=0, **UNBALANCED)
+    recipes = ["clr+combat", "quantile-match"]
+    scores = run("score-recipes", recipes=recipes, protect=["disease"], **arguments)[0]
+    flags = scores.view(pd.DataFrame).set_index("recipe")["flags"]
+    assert "manufactures signal" in flags["clr+combat"]
+    assert flags["quantile-match"] == ""
+    report = run("correct", recipe="clr+combat", protect=["disease"], **arguments).visualization
+    assert "manufactures signal" in text_of(report, tmp_path)
+
+
+def test_a_correction_that_erases_biology_is_flagged_and_not_recommended():
+    scores = run(
+        "score-recipes",
+        table=artifact(shared_frame("data/stool-storage/table.tsv.gz")),
+        metadata=shared_metadata("data/stool-storage/metadata.tsv"),
+        batch="preservative",
+        phenotype="donor",
+        replicates="donor",
+        recipes=["clr+pca-correct", "clr+combat"],
+    ).scores.view(pd.DataFrame).set_index("recipe")
+    assert "Biology erased" in scores.loc["clr+pca-correct", "flags"]
+    assert list(scores["recommended"]) == ["no", "no", "yes"]
+    assert scores[["omega_rle", "pi0", "silhouette_replicates"]].notna().all(axis=None)
+
+
+def test_a_recipe_that_cannot_run_gets_a_row_that_says_why(simulation, tmp_path):
+    shares = artifact(simulation.table.proportions().to_frame(), "RelativeFrequency")
+    recipes = ["combat-seq", "clr+ruv-s", "ac-pcoa", "clr", "mmuphin"]
+    scores, report = run("compare", table=shares, metadata=simulation.metadata, batch="study", recipes=recipes)
+    reasons = scores.view(pd.DataFrame).set_index("recipe")["not_run"]
+    assert list(reasons.index) == ["none", *recipes]
+    expected = ["", "holds proportions", "needs `replicates`", "does not give counts", "only a transform", ""]
+    assert all(part in reason and bool(part) == bool(reason) for part, reason in zip(expected, reasons, strict=True))
+    assert "Recommended: mmuphin" in text_of(report, tmp_path)
+
+
+def test_the_phenotype_serves_only_the_report_and_confounding_is_the_headline(tmp_path):
+    _, arguments = simulated(case_shares=[1, 1, 0, 0])
+    corrected, report = run("correct", **arguments)
+    assert_close(frame(corrected), frame(run("run-recipe", **arguments | {"phenotype": None})[0]), 0)
+    assert "Do not use this table" in text_of(report, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"recipe": "clr+pca-correct", "protect": ["disease"]}, "cannot protect"),
+        ({"confounders": ["age"]}, "ignores `confounders`"),
+    ],
+)
+def test_columns_that_the_recipe_would_ignore_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        run("correct", **simulated()[1], **options)

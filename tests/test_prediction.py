@@ -1,0 +1,197 @@
+"""lodo-evaluate: no leaks, known answers, and the pieces against scikit-learn."""
+
+import os
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import artifact, assert_close, export, read_tsv, run, shared_frame, shared_metadata
+from sklearn.metrics import roc_auc_score
+
+from q2_bgcorrect.core.design import Design, members
+from q2_bgcorrect.core.errors import InputError
+from q2_bgcorrect.core.evaluation import folds, learners, lodo
+from q2_bgcorrect.core.evaluation.prediction_scores import against_baseline, score_predictions
+from q2_bgcorrect.core.recipe import Recipe, recipe_names
+from q2_bgcorrect.core.simulate import simulate_studies
+
+STUDIES = simulate_studies(160, 40, 4, zeros=0.3, replicates=2, phenotype_effect=1.5, seed=5)
+DESIGN = Design.from_metadata(
+    STUDIES.metadata, STUDIES.table.sample_ids, batch="study", phenotype="disease", replicates="subject"
+)
+RUNNABLE = recipe_names(lambda recipe: recipe.treats_new_batches or not recipe.uses_labels)
+ARGUMENTS = {"metadata": STUDIES.metadata, "batch": "study", "phenotype": "disease"}
+
+
+def predicted(name, design, fold, **settings):
+    pooled = settings.pop("pooled", False) or not Recipe.named(name).treats_new_batches
+    protocol = lodo.Protocol(**{"model": "ridge"} | settings, pooled=pooled)
+    frame, chosen = lodo.predict_fold(name, [STUDIES.table], design, fold, protocol)
+    assert chosen["left_out"] == ""
+    return frame
+
+
+@pytest.mark.parametrize("settings", [{}, {"pooled": True}, {"restore": True}])
+@pytest.mark.parametrize("name", RUNNABLE)
+def test_held_out_labels_do_not_reach_the_predictions(name, settings):
+    (fold,) = folds.folds_of("study-2", DESIGN, folds.LODO, 0)
+    labels = DESIGN.phenotype.copy()
+    labels.iloc[fold.held_out] = np.random.default_rng(0).permutation(labels.iloc[fold.held_out])
+    first, second = (
+        predicted(name, design, fold, **settings) for design in (DESIGN, replace(DESIGN, phenotype=labels))
+    )
+    assert not first["true"].equals(second["true"])
+    pd.testing.assert_frame_equal(first.drop(columns="true"), second.drop(columns="true"), check_exact=True)
+
+
+@pytest.mark.parametrize("name", RUNNABLE)
+def test_shuffled_labels_score_about_a_half(name):
+    rng, scores = np.random.default_rng(1), []
+    for part in folds.part_names(DESIGN, folds.LODO, 1) * 3:
+        labels = DESIGN.phenotype.copy()
+        for rows in members(DESIGN.batch).values():
+            labels.iloc[rows] = rng.permutation(labels.iloc[rows])
+        design = replace(DESIGN, phenotype=labels)
+        (fold,) = folds.folds_of(part, design, folds.LODO, 0)
+        scores.append(score_predictions(predicted(name, design, fold))["value"][0])
+    assert_close(np.mean(scores), 0.5, 0.08)
+
+
+@pytest.mark.parametrize("model", learners.MODELS)
+def test_every_model_finds_a_real_effect(model):
+    (fold,) = folds.folds_of("study-1", DESIGN, folds.LODO, 0)
+    assert score_predictions(predicted("mmuphin", DESIGN, fold, model=model))["value"][0] > 0.8
+
+
+@pytest.mark.parametrize("scheme", [folds.LODO, folds.CROSS_VALIDATION])
+def test_no_subject_is_on_both_sides_of_any_split(scheme):
+    subjects, tested = DESIGN.replicates.to_numpy(), []
+    for part in folds.part_names(DESIGN, scheme, 1):
+        for fold in folds.folds_of(part, DESIGN, scheme, 0):
+            assert not set(subjects[fold.training]) & set(subjects[fold.held_out])
+            task = learners.Task.of(DESIGN.take(fold.training), 0)
+            inner = subjects[fold.training][task.training]
+            assert not set(inner[task.is_validation]) & set(inner[~task.is_validation])
+            assert 0.2 < task.is_validation.mean() < 0.4
+            tested += list(fold.held_out)
+    assert sorted(tested) == list(range(160))
+
+
+def test_auc_matches_scikit_learn_with_ties_and_several_classes():
+    rng = np.random.default_rng(0)
+    targets, scores = np.eye(3)[rng.integers(3, size=50)], rng.integers(6, size=(50, 3)) / 5
+    assert_close(learners.skill(targets, scores), roc_auc_score(targets, scores), 1e-12)
+
+
+@pytest.mark.parametrize("min_split", [5, 10])
+def test_a_tree_cut_back_is_the_tree_grown_with_that_minimum_split(min_split):
+    from sklearn.ensemble import RandomForestClassifier
+
+    rng = np.random.default_rng(0)
+    values, others = rng.normal(size=(200, 1)), rng.normal(size=(50, 1))
+    labels = (values[:, 0] + rng.normal(size=200) > 0).astype(int)
+    full, grown = (
+        RandomForestClassifier(20, min_samples_split=split, random_state=0).fit(values, labels)
+        for split in (2, min_split)
+    )
+    assert_close(learners.votes(full, others, min_split, 2).mean(axis=0), grown.predict_proba(others), 1e-12)
+
+
+def test_the_verdict_tells_a_steady_gain_from_noise():
+    none = pd.Series(np.linspace(0.6, 0.8, 8))
+    wide = pd.DataFrame({"none": none, "steady": none + np.linspace(0.01, 0.03, 8), "noisy": none[::-1].values})
+    summary = against_baseline(wide, overlapping=False)
+    assert_close(summary.loc["steady", ["wilcoxon_p", "holm_p"]], [2 / 256, 4 / 256], 1e-12)
+    assert summary.loc["noisy", "holm_p"] > 0.5
+
+
+@pytest.fixture(scope="module")
+def table():
+    return artifact(STUDIES.table.to_frame())
+
+
+def evaluate(tmp_path, **arguments):
+    results = run("lodo-evaluate", **ARGUMENTS | {"recipes": ["none"]} | arguments)
+    return results.scores.view(pd.DataFrame), export(results.visualization, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "message"),
+    [("percentile-normalize", "leak"), ("clr+sva", "leak"), ("ruv-iii-nb", "Set `pooled`")],
+)
+def test_recipes_that_cannot_treat_held_out_samples_are_refused(recipe, message, table):
+    with pytest.raises(InputError, match=message):
+        run("lodo-evaluate", table=table, recipes=[recipe], **ARGUMENTS)
+
+
+def test_a_study_with_one_class_is_left_out_and_the_report_says_so(table, tmp_path):
+    metadata = STUDIES.metadata.copy()
+    metadata.loc[metadata["study"] == "study-3", "disease"] = "case"
+    scores, folder = evaluate(tmp_path, table=table, metadata=metadata)
+    assert list(scores.columns) == ["recipe", "held_out", "metric", "value"]
+    assert list(scores["held_out"]) == ["study-1", "study-2", "study-4"]
+    assert "study-3&#39; is left out. It has only one class" in (folder / "index.html").read_text()
+
+
+def test_the_more_predictive_table_is_chosen_and_the_search_is_reported(table, tmp_path, monkeypatch):
+    monkeypatch.setattr(learners, "TREES", (10, 30))
+    noise = artifact(STUDIES.table.to_frame().iloc[:, STUDIES.phenotype_effects == 0].iloc[:, :20] + 1)
+    _, folder = evaluate(tmp_path, table=noise, other_tables=[table], search="paper")
+    settings = read_tsv(folder / "settings.tsv")
+    assert set(settings["table"]) == {"2 (40 features)"}
+    assert settings["model"].str.match("forest, (10|30) trees").all()
+
+
+def test_cross_validation_of_a_number(table, tmp_path):
+    shares = np.log(STUDIES.table.to_frame().add(1)).pipe(lambda logs: logs.sub(logs.mean(axis=1), axis=0))
+    metadata = STUDIES.metadata.assign(disease=shares.iloc[:, :5].sum(axis=1))
+    options = {"scheme": "cross-validation", "repeats": 2, "recipes": ["clr"]}
+    scores, folder = evaluate(tmp_path, table=table, metadata=metadata, **options)
+    assert len(scores) == 20
+    assert set(scores["metric"]) == {"pearson"}
+    assert scores["value"][scores["recipe"] == "clr"].min() > 0.85
+    assert "clr does better" in (folder / "index.html").read_text()
+
+
+def test_parsl_workers_give_the_serial_scores(table, tmp_path, monkeypatch):
+    parsl = pytest.importorskip("parsl", reason="this release of QIIME 2 has no parsl support")
+    import qiime2
+    from helpers import plugin
+    from qiime2.sdk.parallel_config import ParallelConfig
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}")
+    workers = parsl.HighThroughputExecutor(label="default", address="127.0.0.1", max_workers_per_node=2)
+    arguments = ARGUMENTS | {"table": table, "recipes": ["mmuphin"]}
+    arguments["metadata"] = qiime2.Metadata(STUDIES.metadata)
+    with ParallelConfig(parsl.Config(executors=[workers], usage_tracking=False)):
+        spread = plugin().actions["lodo_evaluate"].parallel(**arguments)._result()
+    serial = run("lodo-evaluate", **arguments)
+    pd.testing.assert_frame_equal(spread.scores.view(pd.DataFrame), serial.scores.view(pd.DataFrame))
+
+
+def public(name, kind):
+    table = artifact(shared_frame(f"data/{name}/table.tsv.gz"), kind)
+    return {"table": table, "metadata": shared_metadata(f"data/{name}/metadata.tsv")}
+
+
+def test_colorectal_cancer_is_predicted_as_well_as_in_the_paper(tmp_path):
+    arguments = public("crc-wgs", "RelativeFrequency")
+    means = evaluate(tmp_path, recipes=["quantile-match"], **arguments)[0].groupby("recipe")["value"].mean()
+    assert 0.76 <= means["none"] <= 0.81
+    assert means["quantile-match"] >= means["none"] - 0.01
+
+
+def test_very_uneven_studies_work(tmp_path):
+    scores, _ = evaluate(tmp_path, recipes=["quantile-match"], **public("crc-16s", "Frequency"))
+    assert len(scores) == 14
+    assert scores["value"].mean() > 0.6
+
+
+def test_bmi_is_predicted_with_repeated_people_kept_apart(tmp_path):
+    arguments = public("metaml-large", "RelativeFrequency")
+    scores, folder = evaluate(tmp_path, phenotype="bmi", subject="source-id", **arguments)
+    assert set(scores["metric"]) == {"pearson"}
+    assert "samples of held-out subjects" in (folder / "index.html").read_text()

@@ -1,0 +1,128 @@
+"""Saved corrections, and the stored files of format version 1, which every release must read."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import qiime2
+from helpers import FIXTURES, artifact, assert_close, frame, read_tsv, run
+from qiime2.plugin import ValidationError
+
+from q2_bgcorrect.core.errors import InputError
+from q2_bgcorrect.core.recipe import Recipe, recipe_names
+from q2_bgcorrect.core.saved import can_be_saved
+
+VERSION_1 = FIXTURES / "saved-corrections-v1"
+STORED = sorted(path.name for path in VERSION_1.iterdir() if path.is_dir())
+
+
+@pytest.fixture(scope="module")
+def inputs(simulation):
+    return {"table": artifact(simulation.table.to_frame()), "metadata": simulation.metadata}
+
+
+@pytest.fixture(scope="module")
+def correction(inputs):
+    return run("fit-correction", batch="study", **inputs).correction
+
+
+@pytest.mark.parametrize("recipe", recipe_names(can_be_saved))
+def test_on_its_training_samples_it_gives_the_recipes_result(recipe, inputs, tmp_path):
+    options = {"batch": "study", "recipe": recipe, "replicates": "subject", **inputs}
+    saved = qiime2.Artifact.load(run("fit-correction", **options)[0].save(str(tmp_path / "fit.qza")))
+    applied = run("apply-correction", correction=saved, **inputs).corrected_table
+    assert_close(frame(applied), frame(run("run-recipe", **options).corrected_table), 0)
+
+
+def test_the_default_gives_the_standalone_actions_result_for_any_subset(inputs, correction):
+    whole = frame(run("quantile-match", batch="study", **inputs).corrected_table)
+    part = frame(inputs["table"]).iloc[[9, 2], ::-1]
+    shouted = inputs["metadata"].assign(study=inputs["metadata"]["study"].str.upper())
+    applied = run("apply-correction", correction=correction, table=artifact(part), metadata=shouted)
+    assert_close(frame(applied.corrected_table), whole.iloc[[9, 2], ::-1], 0)
+
+
+def test_a_new_batch_is_corrected_with_missing_features_as_zero_and_extra_ones_unchanged(simulation):
+    counts, metadata = simulation.table.to_frame(), simulation.metadata
+    new, rare = metadata["study"] == "study-3", counts.sum().nsmallest(12).index[-2:]
+    saved = run("fit-correction", table=artifact(counts[~new]), metadata=metadata, batch="study")[0]
+
+    def applied(table):
+        return run("apply-correction", correction=saved, table=artifact(table), metadata=metadata)
+
+    results = applied(counts[new].drop(columns=rare).assign(extra=50.0))
+    padded = frame(applied(counts[new].assign(**dict.fromkeys(rare, 0.0)))[0])
+    assert_close(frame(results[0]), padded.drop(columns=rare).assign(extra=50), 0)
+    summary = results.summary.view(pd.DataFrame).set_index("item")["value"]
+    assert summary["new_batches"] == "study-3"
+    assert summary["features_missing"].startswith("2 features")
+
+    def gap(table):
+        return (np.log1p(table).mean() - np.log1p(counts[~new]).mean()).std()
+
+    assert gap(padded) < 0.6 * gap(counts[new])
+
+
+def test_another_type_or_other_features_are_refused(inputs, correction):
+    counts = frame(inputs["table"])
+    for table, message in (
+        (artifact(counts, "RelativeFrequency"), "on one type"),
+        (artifact(counts.add_prefix("g__")), "hold 0% of this table"),
+    ):
+        with pytest.raises(InputError, match=message):
+            run("apply-correction", correction=correction, table=table, metadata=inputs["metadata"])
+
+
+def test_every_step_that_can_be_saved_has_a_stored_file():
+    def steps(names):
+        return {step.name for name in names for step in Recipe.named(name).steps}
+
+    assert steps(STORED) == steps(recipe_names(can_be_saved))
+
+
+@pytest.mark.parametrize("recipe", STORED)
+def test_format_version_1_still_gives_its_results(recipe):
+    saved = qiime2.Artifact.import_data("BatchCorrection", str(VERSION_1 / recipe))
+    samples = read_tsv(VERSION_1 / "samples.tsv")
+    table = artifact(samples.drop(columns="study"))
+    applied = run("apply-correction", correction=saved, table=table, metadata=samples[["study"]])
+    assert_close(frame(applied[0]), read_tsv(VERSION_1 / "expected.tsv").loc[recipe], 1)
+
+
+def edit_record(change):
+    def damage(folder):
+        record = json.loads((folder / "correction.json").read_text())
+        change(record)
+        (folder / "correction.json").write_text(json.dumps(record))
+
+    return damage
+
+
+def edit_arrays(change):
+    def damage(folder):
+        arrays = dict(np.load(folder / "arrays.npz"))
+        np.savez(folder / "arrays.npz", **arrays | {"1.gains_": change(arrays["1.gains_"])})
+
+    return damage
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (edit_record(lambda record: record.update(format_version=2)), "Upgrade"),
+        (edit_record(lambda record: record.update(recipe="magic")), "damaged"),
+        (edit_record(lambda record: record["feature_ids"].pop()), "damaged"),
+        (edit_record(lambda record: record["steps"][1]["state"].update(fit=1)), "damaged"),
+        (edit_record(lambda record: record["steps"][1]["arrays"].pop("centres_")), "damaged"),
+        (edit_arrays(lambda array: array[:1]), "damaged"),
+        (edit_arrays(lambda array: array * np.nan), "finite"),
+        (edit_arrays(lambda array: array.astype(object)), "pickle"),
+        (lambda folder: (folder / "correction.json").write_text("{"), "Expecting"),
+    ],
+)
+def test_a_damaged_correction_is_refused_on_import(damage, message, tmp_path):
+    damage(folder := shutil.copytree(VERSION_1 / "clr+combat", tmp_path / "saved"))
+    with pytest.raises(ValidationError, match=message):
+        qiime2.Artifact.import_data("BatchCorrection", str(folder))
