@@ -135,8 +135,10 @@ def large_ordinations() -> Rows:
         matrix.export_data(name)
         qiime2.Metadata(batch.astype(object).rename_axis("id")).save(str(folder / "metadata.tsv"))
         ours = run_measured(command_line("ac-pcoa", "out"), folder)[0]
-        script = ("from skbio import DistanceMatrix; from skbio.stats.ordination import pcoa; "
- "pcoa(DistanceMatrix.read('distance-matrix.tsv'))")
+        script = (
+            "from skbio import DistanceMatrix; from skbio.stats.ordination import pcoa; "
+            "pcoa(DistanceMatrix.read('distance-matrix.tsv'))"
+        )
         theirs = run_measured([sys.executable, "-c", script], folder)[0]
     yield Comparison("ac-pcoa command, 5,000 samples", ours, "scikit-bio, plain PCoA", theirs).row()
 

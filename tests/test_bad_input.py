@@ -21,7 +21,14 @@ BY_STUDY = actions_with("batch") + actions_with("confounders")
 DIAGNOSTICS = {"ordination_report", "check_design", "correction_report", "score_recipes", "compare"}
 EVALUATIONS = {"titration_curves", "lodo_evaluate", "predict_held_out"}
 CORRECTIONS = [name for name in BY_STUDY if name not in DIAGNOSTICS | EVALUATIONS]
-COUNT_MODELS = {"vst", "ruv_iii_nb", "combat_seq", "conqur", "select_controls", "factor_contributions"}
+COUNT_MODELS = {
+    "vst",
+    "ruv_iii_nb",
+    "combat_seq",
+    "conqur",
+    "select_controls",
+    "factor_contributions",
+}
 
 
 @cache
@@ -38,7 +45,9 @@ def assert_same(actual, expected, numbers_only=False):
     for name, wanted in expected.items():
         found = actual[name]
         if numbers_only:
-            found, wanted = (pd.DataFrame(f.select_dtypes("number").values) for f in (found, wanted))
+            found, wanted = (
+                pd.DataFrame(f.select_dtypes("number").values) for f in (found, wanted)
+            )
         pd.testing.assert_frame_equal(found, wanted, rtol=1e-6, atol=1e-8, obj=name)
 
 
@@ -90,7 +99,10 @@ def test_the_order_of_samples_is_irrelevant_and_kept(action):
             assert list(found.index) == list(shuffled.index)
             found = found.loc[wanted.index]
         elif "sample-id" in found:
-            found, wanted = (f.sort_values("sample-id", kind="stable", ignore_index=True) for f in (found, wanted))
+            found, wanted = (
+                f.sort_values("sample-id", kind="stable", ignore_index=True)
+                for f in (found, wanted)
+            )
         elif name == "distance_matrix":
             order = shuffled.index.get_indexer(COUNTS.index)
             found = pd.DataFrame(found.to_numpy()[np.ix_(order, order)])
@@ -104,7 +116,8 @@ def test_samples_missing_from_the_metadata_are_named(action):
 
 
 @pytest.mark.parametrize(
-    ("action", "role"), [(name, role) for role in (*COLUMNS, "control") for name in actions_with(role)]
+    ("action", "role"),
+    [(name, role) for role in (*COLUMNS, "control") for name in actions_with(role)],
 )
 def test_a_misspelt_column_or_level_gets_the_nearest_and_the_rest(action, role):
     arguments = example(action)
@@ -165,7 +178,9 @@ def test_percentages_and_unclosed_proportions_give_the_same_result(action):
 @pytest.mark.parametrize("value", [-1, np.nan, np.inf])
 @pytest.mark.parametrize("action", WITH_TABLE)
 def test_negative_or_undefined_values_are_named(action, value):
-    arguments = with_table(action, lambda t: t.assign(bad=np.where(t.index == "sample-03", value, 1)))
+    arguments = with_table(
+        action, lambda t: t.assign(bad=np.where(t.index == "sample-03", value, 1))
+    )
     if value != -1 or "Unconstrained" not in str(arguments["table"].type):
         with pytest.raises(InputError, match="values in 1 sample: 'sample-03'"):
             run(action, **arguments)
@@ -187,13 +202,18 @@ def test_fractional_counts_are_refused_only_by_count_models(action):
 @pytest.mark.parametrize("action", ON_COUNTS)
 def test_an_empty_sample_is_named_with_the_filter_command(action):
     with pytest.raises(InputError, match=r"'sample-04'.*filter-samples"):
-        run(action, **with_table(action, lambda table: table.mul(table.index != "sample-04", axis=0)))
+        run(
+            action,
+            **with_table(action, lambda table: table.mul(table.index != "sample-04", axis=0)),
+        )
 
 
 @pytest.mark.parametrize("action", WITH_TABLE)
 def test_zero_constant_local_and_lone_features_give_finite_bounded_results(action):
     local = (METADATA["study"] == "study-1") * np.arange(len(COUNTS))
-    odd = COUNTS.assign(zero=0.0, constant=7.0, local=local, lone=4.0 * (COUNTS.index == "sample-09"))
+    odd = COUNTS.assign(
+        zero=0.0, constant=7.0, local=local, lone=4.0 * (COUNTS.index == "sample-09")
+    )
     arguments = example(action, counts=odd)
     if "protect" in signature(action).parameters and action != "run_recipe":
         arguments["protect"] = ["disease", "noise"]

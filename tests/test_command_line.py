@@ -28,22 +28,30 @@ def code_blocks(page, language):
 def run_page(page, folder):
     for command, language in ((["bash", "-euc"], "bash"), ([sys.executable, "-c"], "python")):
         script = "\n".join(code_blocks(page, language))
-        done = subprocess.run([*command, script], cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
+        done = subprocess.run(
+            [*command, script], cwd=folder, env=ENVIRONMENT, capture_output=True, text=True
+        )
         assert done.returncode == 0, done.stderr
 
 
 def test_the_demo_and_the_tutorial_run(tmp_path):
-    subprocess.run([ROOT / "scripts/demo.sh", tmp_path], env=ENVIRONMENT, check=True, capture_output=True)
+    subprocess.run(
+        [ROOT / "scripts/demo.sh", tmp_path], env=ENVIRONMENT, check=True, capture_output=True
+    )
     assert (tmp_path / "report" / "index.html").exists()
     run_page("docs/tutorial.md", tmp_path)
-    assert str(qiime2.Artifact.load(str(tmp_path / "from-python.qza")).type) == "FeatureTable[Frequency]"
+    assert (
+        str(qiime2.Artifact.load(str(tmp_path / "from-python.qza")).type)
+        == "FeatureTable[Frequency]"
+    )
 
 
 def test_the_importing_guide_runs(tmp_path):
     (tmp_path / "counts.tsv").write_text("feature\tA\tB\nf1\t1\t2\nf2\t3\t0\n")
     (tmp_path / "merged_abundance_table.txt").write_text(
         "#mpa_vJan21\nclade_name\tA\tB\nk__Bacteria\t100\t100\n"
-        "k__Bacteria|s__one\t40\t100\nk__Bacteria|s__one|t__SGB1\t40\t100\nk__Bacteria|s__two\t60\t0\n"
+        "k__Bacteria|s__one\t40\t100\nk__Bacteria|s__one|t__SGB1\t40\t100\n"
+        "k__Bacteria|s__two\t60\t0\n"
     )
     (tmp_path / "bracken.tsv").write_text(
         "name\ttaxonomy_id\ttaxonomy_lvl\tA_num\tA_frac\tB_num\tB_frac\n"
@@ -58,7 +66,9 @@ def test_the_importing_guide_runs(tmp_path):
 
 def test_the_colorectal_cancer_cohorts_from_import_to_other_plugins(tmp_path):
     metadata = shared("data/crc-wgs/metadata.tsv")
-    artifact(shared_frame("data/crc-wgs/table.tsv.gz"), "RelativeFrequency").save(str(tmp_path / "t.qza"))
+    artifact(shared_frame("data/crc-wgs/table.tsv.gz"), "RelativeFrequency").save(
+        str(tmp_path / "t.qza")
+    )
     for command in (
         "clr --i-table t.qza --o-transformed-table clr.qza",
         "pca-correct --i-table clr.qza --output-dir pca",
@@ -76,8 +86,13 @@ def test_the_colorectal_cancer_cohorts_from_import_to_other_plugins(tmp_path):
         cited = b"".join(archive.read(n) for n in archive.namelist() if n.endswith(".bib")).decode()
     assert all(f"|method:{name}|" in cited for name in ("clr", "combat", "to_relative_frequency"))
 
-    restored, samples = qiime2.Artifact.load(str(tmp_path / "r.qza")), qiime2.Metadata.load(str(metadata))
-    assert str(plugin("diversity-lib").actions["shannon_entropy"](restored)[0].type).startswith("SampleData")
+    restored, samples = (
+        qiime2.Artifact.load(str(tmp_path / "r.qza")),
+        qiime2.Metadata.load(str(metadata)),
+    )
+    assert str(plugin("diversity-lib").actions["shannon_entropy"](restored)[0].type).startswith(
+        "SampleData"
+    )
     assert str(plugin("diversity-lib").actions["jaccard"](restored)[0].type) == "DistanceMatrix"
     fit = plugin("sample-classifier").actions["fit_classifier"]
     importance = fit(restored, samples.get_column("disease"), n_estimators=10).feature_importance
@@ -87,7 +102,9 @@ def test_the_colorectal_cancer_cohorts_from_import_to_other_plugins(tmp_path):
 def test_corrected_counts_go_into_bray_curtis(simulation):
     table = artifact(simulation.table.to_frame())
     corrected = run("run-recipe", table=table, metadata=simulation.metadata, batch="study")[0]
-    assert str(plugin("diversity-lib").actions["bray_curtis"](corrected)[0].type) == "DistanceMatrix"
+    assert (
+        str(plugin("diversity-lib").actions["bray_curtis"](corrected)[0].type) == "DistanceMatrix"
+    )
 
 
 def test_a_refusal_reaches_the_terminal_and_writes_nothing_under_a_memory_cap(tmp_path):

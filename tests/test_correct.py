@@ -38,7 +38,9 @@ def simulated(**settings):
 
 def design_of(studies, **columns):
     ids = studies.table.sample_ids
-    return Design.from_metadata(studies.metadata, ids, batch="study", phenotype="disease", **columns)
+    return Design.from_metadata(
+        studies.metadata, ids, batch="study", phenotype="disease", **columns
+    )
 
 
 def text_of(visualization, folder):
@@ -82,7 +84,9 @@ def test_the_default_lowers_every_batch_measure_on_real_data(name, kind, batch, 
     metadata = shared_metadata(f"data/{name}/metadata.tsv")
     corrected, report = run("correct", table=artifact(counts, kind), metadata=metadata, batch=batch)
     assert str(corrected.type) == f"FeatureTable[{kind}]"
-    assert_close(frame(corrected).sum(axis=1), counts.sum(axis=1) if kind == "Frequency" else 1, 1e-9)
+    assert_close(
+        frame(corrected).sum(axis=1), counts.sum(axis=1) if kind == "Frequency" else 1, 1e-9
+    )
     assert not frame(corrected).to_numpy()[counts == 0].any()
     measures = read_tsv(export(report, tmp_path) / "measures.tsv")
     lowered = measures.loc[["batch_r2_braycurtis", "batch_r2_aitchison", "batch_accuracy"]]
@@ -95,11 +99,15 @@ def test_artifacts_of_an_old_release_work_as_they_are(tmp_path):
     metadata = shared_metadata("data/moving-pictures-qza/metadata.tsv")
     restored = run("to-frequency", table=run("clr", table=table)[0], reference=table)[0]
     assert_close(frame(restored), frame(table), 0)
-    _, report = run("correct", table=table, metadata=metadata, batch="subject", phenotype="body-site")
+    _, report = run(
+        "correct", table=table, metadata=metadata, batch="subject", phenotype="body-site"
+    )
     measures = read_tsv(export(report, tmp_path) / "measures.tsv")
     lowered = measures.loc[["batch_r2_braycurtis", "batch_r2_aitchison"]]
     assert (lowered["after"] < lowered["before"]).all()
-    matrix = qiime2.Artifact.load(str(shared("data/moving-pictures-qza/bray_curtis_distance_matrix.qza")))
+    matrix = qiime2.Artifact.load(
+        str(shared("data/moving-pictures-qza/bray_curtis_distance_matrix.qza"))
+    )
     summary = run("ac-pcoa", distance_matrix=matrix, metadata=metadata, confounders=["subject"])[1]
     assert summary.view(pd.DataFrame)["ratio"].max() <= 0.05
 
@@ -167,15 +175,19 @@ def test_protection_that_manufactures_signal_is_flagged(tmp_path):
 
 
 def test_a_correction_that_erases_biology_is_flagged_and_not_recommended():
-    scores = run(
-        "score-recipes",
-        table=artifact(shared_frame("data/stool-storage/table.tsv.gz")),
-        metadata=shared_metadata("data/stool-storage/metadata.tsv"),
-        batch="preservative",
-        phenotype="donor",
-        replicates="donor",
-        recipes=["clr+pca-correct", "clr+combat"],
-    ).scores.view(pd.DataFrame).set_index("recipe")
+    scores = (
+        run(
+            "score-recipes",
+            table=artifact(shared_frame("data/stool-storage/table.tsv.gz")),
+            metadata=shared_metadata("data/stool-storage/metadata.tsv"),
+            batch="preservative",
+            phenotype="donor",
+            replicates="donor",
+            recipes=["clr+pca-correct", "clr+combat"],
+        )
+        .scores.view(pd.DataFrame)
+        .set_index("recipe")
+    )
     assert "Biology erased" in scores.loc["clr+pca-correct", "flags"]
     assert list(scores["recommended"]) == ["no", "no", "yes"]
     assert scores[["omega_rle", "pi0", "silhouette_replicates"]].notna().all(axis=None)
@@ -184,18 +196,32 @@ def test_a_correction_that_erases_biology_is_flagged_and_not_recommended():
 def test_a_recipe_that_cannot_run_gets_a_row_that_says_why(simulation, tmp_path):
     shares = artifact(simulation.table.proportions().to_frame(), "RelativeFrequency")
     recipes = ["combat-seq", "clr+ruv-s", "ac-pcoa", "clr", "mmuphin"]
-    scores, report = run("compare", table=shares, metadata=simulation.metadata, batch="study", recipes=recipes)
+    scores, report = run(
+        "compare", table=shares, metadata=simulation.metadata, batch="study", recipes=recipes
+    )
     reasons = scores.view(pd.DataFrame).set_index("recipe")["not_run"]
     assert list(reasons.index) == ["none", *recipes]
-    expected = ["", "holds proportions", "needs `replicates`", "does not give counts", "only a transform", ""]
-    assert all(part in reason and bool(part) == bool(reason) for part, reason in zip(expected, reasons, strict=True))
+    expected = [
+        "",
+        "holds proportions",
+        "needs `replicates`",
+        "does not give counts",
+        "only a transform",
+        "",
+    ]
+    assert all(
+        part in reason and bool(part) == bool(reason)
+        for part, reason in zip(expected, reasons, strict=True)
+    )
     assert "Recommended: mmuphin" in text_of(report, tmp_path)
 
 
 def test_the_phenotype_serves_only_the_report_and_confounding_is_the_headline(tmp_path):
     _, arguments = simulated(case_shares=[1, 1, 0, 0])
     corrected, report = run("correct", **arguments)
-    assert_close(frame(corrected), frame(run("run-recipe", **arguments | {"phenotype": None})[0]), 0)
+    assert_close(
+        frame(corrected), frame(run("run-recipe", **arguments | {"phenotype": None})[0]), 0
+    )
     assert "Do not use this table" in text_of(report, tmp_path)
 
 

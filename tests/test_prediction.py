@@ -19,7 +19,11 @@ from q2_bgcorrect.core.simulate import simulate_studies
 
 STUDIES = simulate_studies(160, 40, 4, zeros=0.3, replicates=2, phenotype_effect=1.5, seed=5)
 DESIGN = Design.from_metadata(
-    STUDIES.metadata, STUDIES.table.sample_ids, batch="study", phenotype="disease", replicates="subject"
+    STUDIES.metadata,
+    STUDIES.table.sample_ids,
+    batch="study",
+    phenotype="disease",
+    replicates="subject",
 )
 RUNNABLE = recipe_names(lambda recipe: recipe.treats_new_batches or not recipe.uses_labels)
 ARGUMENTS = {"metadata": STUDIES.metadata, "batch": "study", "phenotype": "disease"}
@@ -40,10 +44,13 @@ def test_held_out_labels_do_not_reach_the_predictions(name, settings):
     labels = DESIGN.phenotype.copy()
     labels.iloc[fold.held_out] = np.random.default_rng(0).permutation(labels.iloc[fold.held_out])
     first, second = (
-        predicted(name, design, fold, **settings) for design in (DESIGN, replace(DESIGN, phenotype=labels))
+        predicted(name, design, fold, **settings)
+        for design in (DESIGN, replace(DESIGN, phenotype=labels))
     )
     assert not first["true"].equals(second["true"])
-    pd.testing.assert_frame_equal(first.drop(columns="true"), second.drop(columns="true"), check_exact=True)
+    pd.testing.assert_frame_equal(
+        first.drop(columns="true"), second.drop(columns="true"), check_exact=True
+    )
 
 
 @pytest.mark.parametrize("name", RUNNABLE)
@@ -96,12 +103,16 @@ def test_a_tree_cut_back_is_the_tree_grown_with_that_minimum_split(min_split):
         RandomForestClassifier(20, min_samples_split=split, random_state=0).fit(values, labels)
         for split in (2, min_split)
     )
-    assert_close(learners.votes(full, others, min_split, 2).mean(axis=0), grown.predict_proba(others), 1e-12)
+    assert_close(
+        learners.votes(full, others, min_split, 2).mean(axis=0), grown.predict_proba(others), 1e-12
+    )
 
 
 def test_the_verdict_tells_a_steady_gain_from_noise():
     none = pd.Series(np.linspace(0.6, 0.8, 8))
-    wide = pd.DataFrame({"none": none, "steady": none + np.linspace(0.01, 0.03, 8), "noisy": none[::-1].values})
+    wide = pd.DataFrame(
+        {"none": none, "steady": none + np.linspace(0.01, 0.03, 8), "noisy": none[::-1].values}
+    )
     summary = against_baseline(wide, overlapping=False)
     assert_close(summary.loc["steady", ["wilcoxon_p", "holm_p"]], [2 / 256, 4 / 256], 1e-12)
     assert summary.loc["noisy", "holm_p"] > 0.5
@@ -135,9 +146,13 @@ def test_a_study_with_one_class_is_left_out_and_the_report_says_so(table, tmp_pa
     assert "study-3&#39; is left out. It has only one class" in (folder / "index.html").read_text()
 
 
-def test_the_more_predictive_table_is_chosen_and_the_search_is_reported(table, tmp_path, monkeypatch):
+def test_the_more_predictive_table_is_chosen_and_the_search_is_reported(
+    table, tmp_path, monkeypatch
+):
     monkeypatch.setattr(learners, "TREES", (10, 30))
-    noise = artifact(STUDIES.table.to_frame().iloc[:, STUDIES.phenotype_effects == 0].iloc[:, :20] + 1)
+    noise = artifact(
+        STUDIES.table.to_frame().iloc[:, STUDIES.phenotype_effects == 0].iloc[:, :20] + 1
+    )
     _, folder = evaluate(tmp_path, table=noise, other_tables=[table], search="paper")
     settings = read_tsv(folder / "settings.tsv")
     assert set(settings["table"]) == {"2 (40 features)"}
@@ -145,7 +160,9 @@ def test_the_more_predictive_table_is_chosen_and_the_search_is_reported(table, t
 
 
 def test_cross_validation_of_a_number(table, tmp_path):
-    shares = np.log(STUDIES.table.to_frame().add(1)).pipe(lambda logs: logs.sub(logs.mean(axis=1), axis=0))
+    shares = np.log(STUDIES.table.to_frame().add(1)).pipe(
+        lambda logs: logs.sub(logs.mean(axis=1), axis=0)
+    )
     metadata = STUDIES.metadata.assign(disease=shares.iloc[:, :5].sum(axis=1))
     options = {"scheme": "cross-validation", "repeats": 2, "recipes": ["clr"]}
     scores, folder = evaluate(tmp_path, table=table, metadata=metadata, **options)
@@ -163,13 +180,17 @@ def test_parsl_workers_give_the_serial_scores(table, tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}")
-    workers = parsl.HighThroughputExecutor(label="default", address="127.0.0.1", max_workers_per_node=2)
+    workers = parsl.HighThroughputExecutor(
+        label="default", address="127.0.0.1", max_workers_per_node=2
+    )
     arguments = ARGUMENTS | {"table": table, "recipes": ["mmuphin"]}
     arguments["metadata"] = qiime2.Metadata(STUDIES.metadata)
     with ParallelConfig(parsl.Config(executors=[workers], usage_tracking=False)):
         spread = plugin().actions["lodo_evaluate"].parallel(**arguments)._result()
     serial = run("lodo-evaluate", **arguments)
-    pd.testing.assert_frame_equal(spread.scores.view(pd.DataFrame), serial.scores.view(pd.DataFrame))
+    pd.testing.assert_frame_equal(
+        spread.scores.view(pd.DataFrame), serial.scores.view(pd.DataFrame)
+    )
 
 
 def public(name, kind):
@@ -179,7 +200,11 @@ def public(name, kind):
 
 def test_colorectal_cancer_is_predicted_as_well_as_in_the_paper(tmp_path):
     arguments = public("crc-wgs", "RelativeFrequency")
-    means = evaluate(tmp_path, recipes=["quantile-match"], **arguments)[0].groupby("recipe")["value"].mean()
+    means = (
+        evaluate(tmp_path, recipes=["quantile-match"], **arguments)[0]
+        .groupby("recipe")["value"]
+        .mean()
+    )
     assert 0.76 <= means["none"] <= 0.81
     assert means["quantile-match"] >= means["none"] - 0.01
 

@@ -48,7 +48,10 @@ def test_the_signature_is_within_galaxys_limits(name):
             if part["type"] == "union":
                 assert not any(member.get("name") in ("List", "Set") for member in part["members"])
     # Descriptions are read as reStructuredText.
-    texts = [action.description, *(spec.description for spec in specs.values() if spec.has_description())]
+    texts = [
+        action.description,
+        *(spec.description for spec in specs.values() if spec.has_description()),
+    ]
     assert not [text for text in texts if set(text) & set("`*|") or "_ " in text]
 
 

@@ -31,7 +31,9 @@ def correction(inputs):
 @pytest.mark.parametrize("recipe", recipe_names(can_be_saved))
 def test_on_its_training_samples_it_gives_the_recipes_result(recipe, inputs, tmp_path):
     options = {"batch": "study", "recipe": recipe, "replicates": "subject", **inputs}
-    saved = qiime2.Artifact.load(run("fit-correction", **options)[0].save(str(tmp_path / "fit.qza")))
+    saved = qiime2.Artifact.load(
+        run("fit-correction", **options)[0].save(str(tmp_path / "fit.qza"))
+    )
     applied = run("apply-correction", correction=saved, **inputs).corrected_table
     assert_close(frame(applied), frame(run("run-recipe", **options).corrected_table), 0)
 
@@ -44,7 +46,9 @@ def test_the_default_gives_the_standalone_actions_result_for_any_subset(inputs, 
     assert_close(frame(applied.corrected_table), whole.iloc[[9, 2], ::-1], 0)
 
 
-def test_a_new_batch_is_corrected_with_missing_features_as_zero_and_extra_ones_unchanged(simulation):
+def test_a_new_batch_is_corrected_with_missing_features_as_zero_and_extra_ones_unchanged(
+    simulation,
+):
     counts, metadata = simulation.table.to_frame(), simulation.metadata
     new, rare = metadata["study"] == "study-3", counts.sum().nsmallest(12).index[-2:]
     saved = run("fit-correction", table=artifact(counts[~new]), metadata=metadata, batch="study")[0]

@@ -18,10 +18,10 @@ def tied():
 
 
 def test_the_rank_sum_test_matches_scipy(tied):
-    keys = rank_tests.rank_keys(tied)
+    cells, rows = rank_tests.SortedCells.of(tied), np.arange(45)
     theirs = stats.mannwhitneyu(tied[:15], tied[20:], method="asymptotic").pvalue
-    assert_close(rank_tests.rank_sum_p(keys[:15], keys[20:]), theirs, 1e-10)
-    assert rank_tests.rank_sum_p(np.zeros((4, 1), np.int32), np.zeros((4, 1), np.int32)) == 1
+    assert_close(cells.rank_sum_p(rows[:15], rows[20:]), theirs, 1e-10)
+    assert rank_tests.SortedCells.of(np.ones((8, 1))).rank_sum_p(rows[:4], rows[4:8]) == 1
 
 
 def test_the_general_test_is_kruskal_and_wallis(tied):
@@ -36,7 +36,8 @@ def test_within_strata_a_confounded_batch_gives_no_associations():
     labels = as_labels(pd.Series(1 * (rng.random(200) < 0.15 + 0.7 * batch)))
     values = rng.normal(size=(200, 2000)) + batch[:, None]
     pooled, within = (
-        rank_tests.RankTest(values, strata).p_values(labels) for strata in (None, as_labels(pd.Series(batch)))
+        rank_tests.RankTest(values, strata).p_values(labels)
+        for strata in (None, as_labels(pd.Series(batch)))
     )
     assert (pooled < 0.05).mean() > 0.9
     assert_close((within < 0.05).mean(), 0.05, 0.015)
@@ -48,7 +49,9 @@ def test_benjamini_hochberg_steps_up():
 
 
 def titrated(folder, **arguments):
-    report = run("titration-curves", batch="study", phenotype="disease", control="control", **arguments)
+    report = run(
+        "titration-curves", batch="study", phenotype="disease", control="control", **arguments
+    )
     return pd.read_csv(export(report.visualization, folder) / "titration.tsv", sep="\t")
 
 

@@ -136,6 +136,14 @@ class Learner:
             return f"{self.model}, relative penalty {self.penalty:.2g}"
         return f"{self.model}, {self.trees} trees, split {self.min_split}, leaf {self.min_leaf}"
 
+    def _as_seen(self, values: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Extra trees cut at random within a range, so they get ranks among the training values."""
+        if self.model != EXTRA_TREES:
+            return values, others
+        pairs = zip(np.sort(values.T), np.vstack([values, others]).T, strict=True)
+        ranks = np.array([np.searchsorted(known, column) for known, column in pairs], np.float32).T
+        return ranks[: len(values)], ranks[len(values) :]
+
     def _grow(self, values: np.ndarray, targets: np.ndarray) -> Any:
         from sklearn import ensemble
 
@@ -157,6 +165,7 @@ class Learner:
         """Fit on `values`, and score `others`."""
         if self.is_linear:
             return _linear_path(self.model, np.array([self.penalty]), values, targets, others)[0]
+        values, others = self._as_seen(values, others)
         return votes(self._grow(values, targets), others, 0, targets.shape[1]).mean(axis=0)
 
     def validate(self, task: Task, values: np.ndarray) -> float:
@@ -175,7 +184,7 @@ class Learner:
 
         # One forest per leaf size serves all 27 settings. A smaller forest is its first trees, and
         # a larger minimum split is its trees cut back, which changes nothing up to twice the leaf.
-        scores = {}
+        scores, (fitted, checked) = {}, self._as_seen(fitted, checked)
         for leaf in MIN_LEAVES:
             largest = replace(self, trees=max(TREES), min_split=2, min_leaf=leaf)
             forest = largest._grow(fitted, targets)

@@ -1,5 +1,7 @@
 """Rank tests of every feature against a phenotype, with control of false discoveries."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtr
@@ -27,32 +29,59 @@ def signed_rank_p(changes: np.ndarray) -> float:
     return float(wilcoxon(changes[changes != 0]).pvalue) if changes.any() else 1.0
 
 
-def rank_keys(values: np.ndarray) -> np.ndarray:
-    """Samples x features: even whole numbers in the order of each column, for `rank_sum_p`."""
-    ranks = centred_ranks(np.ascontiguousarray(values.T)).T
-    return np.ascontiguousarray(2 * (ranks + len(values)), np.int32)
+@dataclass(frozen=True, eq=False)
+class SortedCells:
+    """A table's cells above their feature's minimum, sorted once by feature and value.
 
+    Any subset of the samples is then already in order, and the minima are one more run of ties.
+    """
 
-def rank_sum_p(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Wilcoxon's two-sided test on `rank_keys`, as a normal with tie and continuity corrections."""
-    size, pairs = len(first) + len(second), len(first) * len(second)
-    keys = np.vstack([first + 1, second]).T.copy()  # The lowest bit marks the first group.
-    keys.sort(axis=1)
-    opens_run = np.ones(keys.shape, bool)
-    np.greater(keys[:, 1:], keys[:, :-1] | 1, out=opens_run[:, 1:])
-    starts = np.flatnonzero(opens_run)
-    ties = np.diff(starts, append=keys.size)
-    marked = np.add.reduceat((keys & 1).ravel(), starts)
-    offsets = size * np.arange(len(keys))
-    by_feature = np.searchsorted(starts, offsets)
-    twice_sum = np.add.reduceat(marked * (2 * starts + ties), by_feature)
-    excess = np.abs(twice_sum - len(first) * (2 * offsets + size)) / 2
-    variance = (
-        pairs
-        * (size**3 - np.add.reduceat(ties * ties * ties, by_feature))
-        / (12 * size * (size - 1))
-    )
-    return np.minimum(2 * ndtr((0.5 - excess) / np.sqrt(np.maximum(variance, 1e-12))), 1)
+    shape: tuple[int, int]
+    samples: np.ndarray
+    features: np.ndarray
+    runs: np.ndarray  # Equal for tied cells of one feature.
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "SortedCells":
+        columns = np.ascontiguousarray(values.T)
+        order = np.argsort(columns, axis=1)
+        ordered = np.take_along_axis(columns, order, axis=1)
+        above = ordered > ordered[:, :1]
+        rises = (np.diff(ordered, axis=1, prepend=ordered[:, :1]) > 0)[above]
+        parts = order[above], np.nonzero(above)[0], np.cumsum(rises)
+        return cls((len(values), len(columns)), *(part.astype(np.int32) for part in parts))
+
+    def _marks(self, *groups: np.ndarray) -> np.ndarray:
+        """For each cell, the number from 1 of its sample's group, or 0."""
+        marks = np.zeros(self.shape[0], np.int8)
+        for number, rows in enumerate(groups, 1):
+            marks[rows] = number
+        return marks[self.samples]
+
+    def among(self, rows: np.ndarray) -> "SortedCells":
+        kept = np.flatnonzero(self._marks(rows) > 0)
+        return SortedCells(self.shape, self.samples[kept], self.features[kept], self.runs[kept])
+
+    def rank_sum_p(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Wilcoxon's two-sided test, as a normal with corrections for ties and continuity."""
+        size, marks = len(first) + len(second), self._marks(first, second)
+        kept = np.flatnonzero(marks > 0)
+        starts = np.flatnonzero(np.diff(self.runs[kept], prepend=-1) > 0)
+        edges = np.append(starts, len(kept))
+        ties, in_first = np.diff(edges), np.diff(np.append(0, np.cumsum(marks[kept] == 1))[edges])
+        bounds = np.searchsorted(self.features[kept[starts]], np.arange(self.shape[1] + 1))
+
+        def by_feature(per_run: np.ndarray) -> np.ndarray:
+            return np.diff(np.append(0, np.cumsum(per_run))[bounds])
+
+        # Twice the first group's ranks, less their expectation: above the minimum, then at it.
+        minima, first_above = size - np.diff(edges[bounds]), by_feature(in_first)
+        twice = by_feature(in_first * (2 * starts + ties))
+        twice += first_above * (2 * (minima - edges[bounds[:-1]]) - size)
+        twice += (len(first) - first_above) * (minima - size)
+        spread = (size**3 - minima**3 - by_feature(ties * ties * ties)) / (12 * size * (size - 1))
+        deviations = np.sqrt(np.maximum(len(first) * len(second) * spread, 1e-12))
+        return np.minimum(2 * ndtr((1 - np.abs(twice)) / 2 / deviations), 1)
 
 
 class RankTest:

@@ -1,7 +1,7 @@
 """False associations as controls are swapped for another study's (Briscoe et al. 2022, Fig 3)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import permutations
 
@@ -15,7 +15,7 @@ from ..parallel import pmap
 from ..progress import Progress
 from ..recipe import Recipe
 from ..table import Scale, Table
-from .rank_tests import LEAST_PREVALENCE, discoveries, rank_keys, rank_sum_p
+from .rank_tests import LEAST_PREVALENCE, SortedCells, discoveries
 
 FRACTIONS = (0.0, 0.25, 0.5, 0.75, 1.0)
 FEWEST_PER_GROUP, MOST_PER_GROUP = 3, 200
@@ -73,19 +73,19 @@ def draw_samples(
     return [draw(*pair, repeat + 1) for pair in pairs for repeat in range(repeats)], notes
 
 
-def _associations(keys: np.ndarray, draw: Draw) -> np.ndarray:
+def _associations(cells: SortedCells, draw: Draw) -> np.ndarray:
     """Fractions x features."""
-    cases, found = keys[draw.cases], []
+    cells, found = cells.among(np.concatenate([draw.cases, draw.controls, draw.foreign])), []
     for fraction in FRACTIONS:
         swapped = round(fraction * len(draw.controls))
         mixed = np.concatenate([draw.foreign[:swapped], draw.controls[swapped:]])
-        found.append(discoveries(rank_sum_p(cases, keys[mixed])))
+        found.append(discoveries(cells.rank_sum_p(draw.cases, mixed)))
     return np.array(found)
 
 
-def _corrected_keys(
+def _corrected_cells(
     recipe: Recipe, table: Table, design: Design, drawn: np.ndarray, common: pd.Index, restore: bool
-) -> np.ndarray:
+) -> SortedCells:
     """Correct the pooled table once, and rank its common features."""
     rows = np.arange(table.shape[0])
     if recipe.uses_labels:  # It could not treat a study with no controls, which is in no pair.
@@ -97,9 +97,9 @@ def _corrected_keys(
     result = result.take(np.searchsorted(rows, drawn))
     result = result.proportions() if result.scale is Scale.COUNTS else result
     values = result.to_frame().reindex(columns=common, fill_value=0.0).to_numpy(np.float32)
-    keys = np.zeros((drawn.max() + 1, len(common)), np.int32)
-    keys[drawn] = rank_keys(values.astype(float))  # Single precision keeps ties through rounding.
-    return keys
+    cells = SortedCells.of(values)  # In single precision, which keeps ties through rounding.
+    samples = drawn.astype(np.int32)[cells.samples]
+    return replace(cells, shape=(drawn.max() + 1, len(common)), samples=samples)
 
 
 def titrate(
@@ -119,8 +119,8 @@ def titrate(
     counts, kept, baseline, progress = [], [], None, Progress("Titration")
     for recipe in recipes:
         progress.update(recipe.name)
-        keys = _corrected_keys(recipe, table, design, drawn, common, restore)
-        found = pmap(partial(_associations, keys), draws)
+        cells = _corrected_cells(recipe, table, design, drawn, common, restore)
+        found = pmap(partial(_associations, cells), draws)
         baseline = baseline or [by_fraction[0] for by_fraction in found]
         for draw, by_fraction, before in zip(draws, found, baseline, strict=True):
             pair, own = (recipe.name, draw.study, draw.other_study), by_fraction[0]
