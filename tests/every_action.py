@@ -68,7 +68,7 @@ def contents(results):
         elif kind == "PCoAResults":
             frames[name] = result.view(skbio.OrdinationResults).samples
         elif kind == "BatchCorrection":
-            frames |= result.view(SavedCorrection).to_parts()[1]
+            frames |= {k: v.ravel() for k, v in result.view(SavedCorrection).to_parts()[1].items()}
         else:
             frames[name] = result.view(pd.DataFrame)
     return {name: pd.DataFrame(frame) for name, frame in frames.items()}

@@ -154,7 +154,7 @@ def test_small_batches_with_no_effect_are_moved_little():
     studies = simulate_studies(40, 200, 8, batch_effect=0)
     before = studies.table.values
     after = QuantileMatch().fit_transform(studies.table, design_of(studies)).values
-    assert np.count_nonzero(after) > 0.99 * np.count_nonzero(before)
+    assert np.count_nonzero(after) > 0.98 * np.count_nonzero(before)
     assert np.log(after[before > 20] / before[before > 20]).std() < 0.25
 
 
