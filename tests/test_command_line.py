@@ -55,7 +55,8 @@ def test_the_importing_guide_runs(tmp_path):
     )
     (tmp_path / "bracken.tsv").write_text(
         "name\ttaxonomy_id\ttaxonomy_lvl\tA_num\tA_frac\tB_num\tB_frac\n"
-        "Escherichia coli\t562\tS\t10\t0.25\t5\t1.0\nBacteroides ovatus\t28116\tS\t30\t0.75\t0\t0.0\n"
+        "Escherichia coli\t562\tS\t10\t0.25\t5\t1.0\n"
+        "Bacteroides ovatus\t28116\tS\t30\t0.75\t0\t0.0\n"
     )
     run_page("docs/importing.md", tmp_path)
     for name, first in (("table", [1, 3]), ("metaphlan", [40, 60]), ("bracken", [10, 30])):
@@ -74,6 +75,7 @@ def test_the_colorectal_cancer_cohorts_from_import_to_other_plugins(tmp_path):
         "pca-correct --i-table clr.qza --output-dir pca",
         "combat --i-table clr.qza --p-batch study --o-corrected-table c.qza --m-metadata-file",
         "to-relative-frequency --i-table c.qza --i-reference t.qza --o-restored-table r.qza",
+        "to-frequency --i-table c.qza --i-reference t.qza --p-depth 100000 --output-dir f",
         "pc-covariate-heatmap --i-table clr.qza --i-corrected-table c.qza --o-visualization h.qzv "
         "--m-metadata-file",
     ):
@@ -94,7 +96,10 @@ def test_the_colorectal_cancer_cohorts_from_import_to_other_plugins(tmp_path):
         "SampleData"
     )
     assert str(plugin("diversity-lib").actions["jaccard"](restored)[0].type) == "DistanceMatrix"
+    # Debian's classifier takes only counts.
     fit = plugin("sample-classifier").actions["fit_classifier"]
+    restored = qiime2.Artifact.load(str(tmp_path / "f" / "restored_table.qza"))
+    assert set(restored.view(biom.Table).sum("sample")) == {1e5}
     importance = fit(restored, samples.get_column("disease"), n_estimators=10).feature_importance
     assert len(importance.view(pd.DataFrame)) > 100
 

@@ -127,13 +127,13 @@ def test_the_default_keeps_a_true_effect(seed):
     assert 0.8 <= effect_kept(studies, frame(run("run-recipe", **arguments)[0])) < 1.1
 
 
-def test_protection_keeps_a_true_effect_where_case_shares_differ():
+def test_protection_keeps_more_of_a_true_effect_where_case_shares_differ():
     studies, _ = simulated(**UNBALANCED)
     blind, protected = (
         effect_kept(studies, QuantileMatch().fit_transform(studies.table, design).to_frame())
         for design in (design_of(studies), design_of(studies, protect=["disease"]))
     )
-    assert blind < 0.7 < protected
+    assert blind + 0.15 < protected < 1
 
 
 @pytest.mark.parametrize("protect", [None, ["disease"]])
@@ -156,6 +156,16 @@ def test_small_batches_with_no_effect_are_moved_little():
     after = QuantileMatch().fit_transform(studies.table, design_of(studies)).values
     assert np.count_nonzero(after) > 0.98 * np.count_nonzero(before)
     assert np.log(after[before > 20] / before[before > 20]).std() < 0.25
+
+
+def test_one_odd_batch_does_not_drag_the_others():
+    studies = simulate_studies(300, 100, 5, zeros=0, batch_effect=0)
+    counts, odd = studies.table.to_frame(), studies.metadata["study"] == "study-1"
+    feature = counts.median().sort_values().index[-10]
+    counts.loc[odd, feature] = np.ceil(counts.loc[odd, feature] / 200)
+    table = studies.table.from_frame(counts, studies.table.scale)
+    after = QuantileMatch().fit_transform(table, design_of(studies)).to_frame()
+    assert_close(np.median((after[feature] / counts[feature])[~odd]), 1, 0.2)
 
 
 def test_without_trim_every_detection_stays(simulation):
@@ -228,10 +238,42 @@ def test_the_phenotype_serves_only_the_report_and_confounding_is_the_headline(tm
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"recipe": "clr+pca-correct", "protect": ["disease"]}, "cannot protect"),
-        ({"confounders": ["age"]}, "ignores `confounders`"),
+        ({"recipe": "clr+pca-correct", "protect": ["disease"]}, "`protect` is ignored"),
+        ({"confounders": ["age"]}, "`confounders` is ignored"),
     ],
 )
 def test_columns_that_the_recipe_would_ignore_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         run("correct", **simulated()[1], **options)
+
+
+def test_repeats_of_a_person_within_one_batch_are_no_batch_effect(tmp_path):
+    studies = simulate_studies(180, 100, 2, batch_effect=0, replicates=6)
+    nested = studies.metadata.assign(study=np.arange(180) // 6 % 2)
+    arguments = {"table": artifact(studies.table.to_frame()), "metadata": nested, "batch": "study"}
+    report = run("check-design", replicates="subject", **arguments).visualization
+    assert "no detectable batch effect" in text_of(report, tmp_path)
+
+
+def test_a_tiny_study_is_not_told_that_it_has_no_batch_effect(tmp_path):
+    studies = simulate_studies(6, 100, 2, batch_effect=2)
+    arguments = {"table": artifact(studies.table.to_frame()), "metadata": studies.metadata}
+    assert "too few samples" in text_of(
+        run("check-design", batch="study", **arguments)[0], tmp_path
+    )
+
+
+def test_every_protected_column_is_checked_even_with_no_phenotype():
+    _, arguments = simulated(phenotype_effect=0, **UNBALANCED)
+    arguments |= {"phenotype": None, "protect": ["age", "disease"]}
+    summary = run("run-recipe", recipe="clr+combat", **arguments).summary.view(pd.DataFrame)
+    scores = run("score-recipes", recipes=["clr+combat"], **arguments).scores.view(pd.DataFrame)
+    for text in (summary.set_index("item")["value"]["warning"], scores["flags"][1]):
+        assert "Protecting 'disease' manufactures signal" in text
+
+
+def test_most_is_not_claimed_while_a_forest_still_names_the_batch(tmp_path):
+    studies = simulate_studies(200, 200, 2)
+    arguments = {"table": artifact(studies.table.to_frame()), "metadata": studies.metadata}
+    report = run("correct", batch="study", recipe="clr+limma", **arguments).visualization
+    assert "and part remains" in text_of(report, tmp_path)

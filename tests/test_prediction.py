@@ -169,7 +169,7 @@ def test_cross_validation_of_a_number(table, tmp_path):
     assert len(scores) == 20
     assert set(scores["metric"]) == {"pearson"}
     assert scores["value"][scores["recipe"] == "clr"].min() > 0.85
-    assert "clr does better" in (folder / "index.html").read_text()
+    assert "It is better with clr" in (folder / "index.html").read_text()
 
 
 def test_parsl_workers_give_the_serial_scores(table, tmp_path, monkeypatch):
@@ -220,3 +220,48 @@ def test_bmi_is_predicted_with_repeated_people_kept_apart(tmp_path):
     scores, folder = evaluate(tmp_path, phenotype="bmi", subject="source-id", **arguments)
     assert set(scores["metric"]) == {"pearson"}
     assert "samples of held-out subjects" in (folder / "index.html").read_text()
+
+
+def test_cross_validation_earns_nothing_by_naming_an_unbalanced_batch(tmp_path):
+    null = simulate_studies(
+        200, 60, 4, batch_effect=0, phenotype_effect=0, case_shares=[0.1, 0.9] * 2
+    )
+    options = {"scheme": "cross-validation", "repeats": 2, "recipes": ["log+combat"]}
+    scores, _ = evaluate(
+        tmp_path, table=artifact(null.table.to_frame()), metadata=null.metadata, **options
+    )
+    assert scores.groupby("recipe")["value"].mean().max() < 0.65
+
+
+def test_a_collapse_is_named_even_with_too_few_folds_to_test(tmp_path):
+    strong = simulate_studies(160, 60, 4, zeros=0, batch_effect=0, phenotype_effect=2)
+    table = artifact(strong.table.to_frame())
+    _, folder = evaluate(
+        tmp_path, table=table, metadata=strong.metadata, recipes=["clr+pca-correct"]
+    )
+    assert "too few folds for any difference to be told from noise. It is lower with clr+pca" in (
+        (folder / "index.html").read_text()
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"recipes": ["dcc"], "confounders": ["disease"]}, "leak the held-out labels"),
+        ({"confounders": ["age"]}, "`confounders` is ignored"),
+        ({"recipes": ["clr+ruv-g"]}, "in lodo-evaluate, `subject`"),
+        ({"batch": "half"}, "one of two batches held out"),
+        ({"phenotype": "local"}, "Only one batch has values of 'local'"),
+    ],
+)
+def test_designs_that_would_leak_or_fail_in_every_fold_are_refused(options, message, table):
+    study = STUDIES.metadata["study"]
+    metadata = STUDIES.metadata.assign(half=1 * (study < "study-3"))
+    metadata["local"] = metadata["age"].where(study == "study-1")
+    with pytest.raises(InputError, match=message):
+        run("lodo-evaluate", **ARGUMENTS | {"table": table, "metadata": metadata} | options)
+
+
+def test_a_score_in_whole_numbers_is_a_number(table, tmp_path):
+    metadata = STUDIES.metadata.assign(disease=np.arange(160) % 7)
+    assert set(evaluate(tmp_path, table=table, metadata=metadata)[0]["metric"]) == {"pearson"}

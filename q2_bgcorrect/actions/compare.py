@@ -4,14 +4,14 @@ from typing import Any
 
 import pandas as pd
 from qiime2 import Metadata
-from qiime2.plugin import List, Str, Visualization
+from qiime2.plugin import List, Visualization
 
 from ..artifacts.frames import RecipeScores
 from ..core.errors import InputError
 from ..core.evaluation import design_check, scorecard, verdict
 from ..core.evaluation.variance import Yardstick
 from ..core.parallel import using_threads
-from ..core.recipe import Recipe, with_baseline
+from ..core.recipe import Recipe, require_heeded, with_baseline
 from ..core.table import Table
 from ..reports.design_check import design_report
 from ..reports.scorecard import scorecard_report
@@ -26,7 +26,7 @@ PARAMETERS = {
         f"The recipes to compare with no correction. {signatures.RECIPE_HELP} If unset, five to "
         "eight that suit the table.",
     ),
-    "replicates": (Str, "The metadata column with replicate groups, for RUV and further measures."),
+    "replicates": signatures.REPEATED_SAMPLES,
     "confounders": signatures.RECIPE_CONFOUNDERS,
 }
 SCORES = (RecipeScores, "A row of measures for each recipe, the uncorrected table first.")
@@ -38,6 +38,7 @@ CITATIONS = ["briscoe2022", "fachrul2022"]
     "visualizer",
     "Check whether batches can and should be corrected",
     inputs=INPUTS,
+    parameters=PARAMETERS,
     cite=["briscoe2022"],
     example=examples.BY_DISEASE,
 )
@@ -47,13 +48,16 @@ def check_design(
     metadata: Metadata,
     batch: str,
     phenotype: str = None,
+    replicates: str = None,
     random_seed: int = 0,
     threads: int = 0,
 ) -> None:
     """Run this before any correction. It shows how far batch and phenotype can be told apart, how
     the batches differ in depth and features, and how much variance each explains, and advises
     whether to correct."""
-    design = read_diagnostic_design(metadata, table, batch=batch, phenotype=phenotype)
+    design = read_diagnostic_design(
+        metadata, table, batch=batch, phenotype=phenotype, replicates=replicates
+    )
     with using_threads(threads):
         yardstick = Yardstick(table, design, random_seed)
         check = design_check.check_design(table, design, yardstick.effects(yardstick.table, True))
@@ -92,8 +96,9 @@ def score_recipes(
         confounders=confounders,
     )
     names = with_baseline(recipes or scorecard.default_recipes(table, design))
+    steps = [Recipe.named(name, random_seed=random_seed) for name in names]
+    require_heeded(steps, design)
     with using_threads(threads):
-        steps = [Recipe.named(name, random_seed=random_seed) for name in names]
         return verdict.judge(scorecard.score_recipes(table, design, steps, random_seed))
 
 

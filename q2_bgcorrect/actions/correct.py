@@ -6,11 +6,12 @@ import pandas as pd
 from qiime2 import Metadata
 from qiime2.plugin import Str, Visualization
 
+from .. import __version__
 from ..artifacts.frames import summary_frame
 from ..core.errors import InputError
 from ..core.evaluation.audit import audit_correction, audit_protection
 from ..core.parallel import using_threads
-from ..core.recipe import Recipe
+from ..core.recipe import Recipe, require_heeded
 from ..core.table import Table, locate
 from ..reports.correction import correction_report as make_report
 from . import examples, signatures
@@ -31,7 +32,7 @@ PARAMETERS = {
         f"{signatures.RECIPE_HELP} compare recommends one. The default needs no labels, and lowers "
         "richness.",
     ),
-    "replicates": signatures.RECIPE_REPLICATES,
+    "replicates": signatures.REPEATED_SAMPLES,
     "confounders": signatures.RECIPE_CONFOUNDERS,
 }
 
@@ -39,7 +40,15 @@ PARAMETERS = {
 def recipe_summary(recipe: Recipe, notes: list[str], **facts: object) -> pd.DataFrame:
     keys = dict.fromkeys(key for step in recipe.steps for key in step.citations)
     cited = pd.DataFrame({"item": "citation", "value": [reference(key) for key in keys]})
-    return pd.concat([summary_frame(notes, recipe=recipe.name, **facts), cited], ignore_index=True)
+    return pd.concat(
+        [
+            summary_frame(
+                notes, recipe=recipe.name, version=f"q2-bgcorrect {__version__}", **facts
+            ),
+            cited,
+        ],
+        ignore_index=True,
+    )
 
 
 @action(
@@ -69,7 +78,6 @@ def run_recipe(
     """What correct does, without its report: transform if need be, correct, and return to counts
     or proportions."""
     steps = Recipe.named(recipe, random_seed=random_seed)
-    steps.require_heeded(protect=protect, confounders=confounders)
     design = read_diagnostic_design(
         metadata,
         table,
@@ -79,6 +87,7 @@ def run_recipe(
         replicates=replicates,
         confounders=confounders,
     )
+    require_heeded([steps], design)
     with using_threads(threads):
         corrected = steps.fit_abundances(table, design.without_phenotype())
         findings = audit_protection(steps, table, design, random_seed)
@@ -94,6 +103,7 @@ def run_recipe(
         "corrected_table": (signatures.ABUNDANCES, "The same samples and features, corrected."),
         "summary": (signatures.SUMMARY, "The correction's summary, whose notes are shown."),
     },
+    parameters={"replicates": signatures.REPEATED_SAMPLES},
     cite=["briscoe2022"],
     example={
         **examples.BY_DISEASE,
@@ -110,6 +120,7 @@ def correction_report(
     batch: str,
     summary: pd.DataFrame = None,
     phenotype: str = None,
+    replicates: str = None,
     random_seed: int = 0,
     threads: int = 0,
 ) -> None:
@@ -117,7 +128,9 @@ def correction_report(
     and the biology before and after, and what changed in each feature."""
     if summary is not None and list(summary.columns) != ["item", "value"]:
         raise InputError("`summary` must come from the action that corrected the table.")
-    design = read_diagnostic_design(metadata, table, batch=batch, phenotype=phenotype)
+    design = read_diagnostic_design(
+        metadata, table, batch=batch, phenotype=phenotype, replicates=replicates
+    )
     where = "the corrected table"
     corrected = corrected_table.select(table.sample_ids, where).take_features(
         locate(table.feature_ids, corrected_table.feature_ids, "feature", where)
@@ -160,11 +173,12 @@ def correct(
         "metadata": metadata,
         "batch": batch,
         "phenotype": phenotype,
+        "replicates": replicates,
         "random_seed": random_seed,
         "threads": threads,
     }
     corrected, summary = ctx.get_action("bgcorrect", "run_recipe")(
-        recipe=recipe, protect=protect, replicates=replicates, confounders=confounders, **shared
+        recipe=recipe, protect=protect, confounders=confounders, **shared
     )
     (visualization,) = ctx.get_action("bgcorrect", "correction_report")(
         corrected_table=corrected, summary=summary, **shared

@@ -9,14 +9,14 @@ from qiime2 import Metadata
 from qiime2.plugin import Bool, Choices, Int, List, Range, Str, Visualization
 
 from ..artifacts.frames import HeldOutPredictions, RecipeScores
-from ..core.columns import as_labels, diagnostic_column, is_labels
+from ..core.columns import as_labels, diagnostic_column, find_column, is_labels
 from ..core.design import Design
 from ..core.errors import InputError, counted, name_some
 from ..core.evaluation import folds, learners, lodo
 from ..core.evaluation.batch_accuracy import require_classes
 from ..core.evaluation.prediction_scores import score_predictions as score
 from ..core.parallel import using_threads
-from ..core.recipe import UNCORRECTED, Recipe, with_baseline
+from ..core.recipe import UNCORRECTED, Recipe, require_heeded, with_baseline
 from ..core.table import Table
 from ..reports.predictions import predictions_report
 from . import examples, signatures
@@ -92,7 +92,12 @@ def _labelled(
     samples = read_samples(metadata, table.sample_ids)
     known = diagnostic_column(samples, columns["phenotype"]).notna().to_numpy()
     table = table if known.all() else table.take(known)
+    if not known.all() and find_column(samples[known], columns["batch"]).nunique() == 1:
+        raise InputError(
+            f"Only one batch has values of '{columns['phenotype']}', so none can be held out."
+        )
     design = read_diagnostic_design(metadata, table, **columns)
+    lodo.require_phenotype_hidden(design)
     if is_labels(design.need("phenotype")):
         require_classes(design.need("phenotype"))
     if subject is not None:
@@ -308,7 +313,15 @@ def _plan(
     paired = design.need("batch").duplicated(keep=False).to_numpy()
     if not paired.all():  # A lone sample is neither trained on nor scored as a batch.
         table, design = table.take(paired), design.take(paired)
-    for recipe in map(Recipe.named, names):
+    recipes = [Recipe.named(name) for name in names]
+    require_heeded(recipes, design)
+    for recipe in recipes:
         lodo.require_blind(recipe, pooled)
         recipe.check(table, design)
+        alone = scheme == folds.LODO and not pooled and design.need("batch").nunique() == 2
+        if alone and "batch" in recipe.needs:
+            raise InputError(
+                f"With one of two batches held out, {recipe.name} has a single batch to learn "
+                "from. Set `pooled`, which corrects both before the split and still uses no labels."
+            )
     return parts

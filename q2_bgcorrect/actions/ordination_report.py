@@ -19,7 +19,7 @@ from . import examples, signatures
 from .inputs import read_samples
 from .registration import action
 
-DEFAULT_COMPONENTS = 2
+MOST_AXES_JUDGED = 3
 MOST_AXES_SHOWN = 5
 
 
@@ -31,7 +31,10 @@ MOST_AXES_SHOWN = 5
         "phenotype": (Str, "The metadata column with the groups that should stand apart."),
         "confounders": (List[Str], "Metadata columns that the axes should not follow."),
         "labels": (List[Str], "A name for each ordination, in the same order."),
-        "n_components": (signatures.POSITIVE_INT, "How many leading axes to judge."),
+        "n_components": (
+            signatures.POSITIVE_INT,
+            "How many leading axes to judge. If unset, 3, or as many as every ordination has.",
+        ),
     },
     cite=["wang2022"],
     example={
@@ -48,7 +51,7 @@ def ordination_report(
     phenotype: str = None,
     confounders: list = None,
     labels: list = None,
-    n_components: int = DEFAULT_COMPONENTS,
+    n_components: int = None,
     random_seed: int = 0,
     threads: int = 0,
 ) -> None:
@@ -58,11 +61,11 @@ def ordination_report(
     labels = labels or [f"Ordination {number + 1}" for number in range(len(ordinations))]
     if len(set(labels)) != len(labels) or len(labels) != len(ordinations):
         raise InputError(f"`labels` needs {counted(len(ordinations), 'different name')}.")
-    shown = {}
-    for label, pcoa in zip(labels, ordinations, strict=True):
-        available = pcoa.samples.shape[1]
-        asked = min(n_components, available) if n_components == DEFAULT_COMPONENTS else n_components
-        shown[label] = leading_axes(pcoa, max(asked, min(MOST_AXES_SHOWN, available)))
+    n_components = n_components or min(MOST_AXES_JUDGED, *(p.samples.shape[1] for p in ordinations))
+    shown = {
+        label: leading_axes(pcoa, max(n_components, min(MOST_AXES_SHOWN, pcoa.samples.shape[1])))
+        for label, pcoa in zip(labels, ordinations, strict=True)
+    }
     shared = reduce(
         lambda ids, axes: ids[ids.isin(axes.index)], shown.values(), shown[labels[0]].index
     )

@@ -42,7 +42,7 @@ def quantile_match(
     trim: bool = True,
     threads: int = 0,
 ) -> Table:
-    """Map each feature's values in each batch, in order, onto the batches' average distribution.
+    """Map each feature's values in each batch, in order, onto the batches' typical distribution.
     It needs no phenotype, keeps zeros and sample totals, and moves small batches less. It lowers
     richness, so take alpha diversity from the uncorrected table. The method is new in this plugin,
     and has not been peer reviewed."""

@@ -69,9 +69,9 @@ def apply_correction(
     batch: str = None,
     threads: int = 0,
 ) -> tuple[Table, pd.DataFrame]:
-    """A batch that the fit knows by name gets its stored adjustment; a new one is estimated from
-    its samples here. Features are matched by ID: a missing one counts as zero, and an extra one is
-    left unchanged."""
+    """A batch that the fit knows by name gets its stored adjustment. A new one is estimated from
+    its samples here, so its make-up must be like that of the fitted ones. Features are matched by
+    ID: a missing one counts as zero, and an extra one is left unchanged."""
     design = read_design(metadata, table, batch=batch or correction.batch_column)
     with using_threads(threads):
         corrected, facts = correction.apply(table, design.need("batch"))

@@ -60,6 +60,12 @@ def recipe_choices(condition: Callable[[Recipe], bool] | None = None) -> Any:
 
 RECIPE_HELP = "A recipe is a correction's action name, after its transform if it needs one."
 RECIPE_REPLICATES: Field = (Str, "The metadata column with the replicate groups, for RUV recipes.")
+REPEATED_SAMPLES: Field = (
+    Str,
+    "The metadata column in which samples of one person or material share a value. Give it "
+    "whenever there are repeats, or a person's traits can pass for a batch effect. RUV recipes "
+    "need it.",
+)
 RECIPE_CONFOUNDERS: Field = (List[Str], "Columns that dcc recipes remove besides the batch.")
 
 # An action gets these by having an argument of the same name, unless it describes its own.

@@ -9,7 +9,7 @@ from ..core.errors import InputError
 from ..core.evaluation.batch_accuracy import require_classes
 from ..core.evaluation.titration import draw_samples, titrate
 from ..core.parallel import using_threads
-from ..core.recipe import UNCORRECTED, Recipe, with_baseline
+from ..core.recipe import UNCORRECTED, Recipe, require_heeded, with_baseline
 from ..core.table import Table
 from ..reports.titration import titration_report
 from . import examples, signatures
@@ -78,6 +78,7 @@ def titration_curves(
     )
     names = with_baseline(recipes or DEFAULT_RECIPES)
     steps = [Recipe.named(name, control=control, random_seed=random_seed) for name in names]
+    require_heeded(steps, design)
     with using_threads(threads):
         counts, kept = titrate(table, design, steps, draws, restore)
     notes += [

@@ -6,7 +6,7 @@ from ..core import registry
 from ..core.errors import InputError
 from ..core.parallel import using_threads
 from ..core.recipe import Recipe
-from ..core.restore import undo_transform
+from ..core.restore import at_depth, undo_transform
 from ..core.step import Transform
 from ..core.table import Scale, Table
 from ..core.transforms.log_ratio import Clr, Log
@@ -22,6 +22,7 @@ NAMED_TRANSFORM = {
     ),
     "pseudocount": (PSEUDOCOUNT, "With transform: the pseudocount that was given to it, if any."),
 }
+REFERENCE_INPUT = (signatures.ABUNDANCES, "The counts or proportions that were transformed.")
 CORRECTED_INPUT = (signatures.LOG_SCALE, "Log-scale values, usually corrected.")
 
 
@@ -60,9 +61,17 @@ def _named(transform: str | None, pseudocount: float | None) -> Transform | None
     "Turn corrected log-scale values back into counts",
     inputs={
         "table": CORRECTED_INPUT,
-        "reference": (signatures.COUNTS, "The counts that were transformed."),
+        "reference": REFERENCE_INPUT,
     },
-    parameters=NAMED_TRANSFORM,
+    parameters={
+        "depth": (
+            signatures.POSITIVE_INT,
+            "Only for a reference of proportions: the reads to share out in each sample, for tools "
+            "that take nothing but counts. They are not real counts, so keep them out of count "
+            "models.",
+        ),
+        **NAMED_TRANSFORM,
+    },
     outputs={
         "restored_table": (
             signatures.COUNTS,
@@ -75,6 +84,7 @@ def _named(transform: str | None, pseudocount: float | None) -> Transform | None
 def to_frequency(
     table: Table,
     reference: Table,
+    depth: int = None,
     transform: str = None,
     pseudocount: float = None,
     threads: int = 0,
@@ -82,8 +92,14 @@ def to_frequency(
     """Multiply each reference count by the change that the correction made to it, and share out
     the sample's reads again. Absent features stay absent, present ones keep at least one read,
     and an uncorrected table gives back the reference exactly."""
+    if (depth is None) != (reference.scale is Scale.COUNTS):
+        raise InputError(
+            "A reference of proportions needs `depth`, or else use `to-relative-frequency`. "
+            "A reference of counts keeps its own totals, and takes no `depth`."
+        )
     with using_threads(threads):
-        return undo_transform(table, reference, _named(transform, pseudocount), Scale.COUNTS)
+        restored = undo_transform(table, reference, _named(transform, pseudocount), reference.scale)
+        return restored if depth is None else at_depth(restored, depth)
 
 
 @action(
@@ -91,7 +107,7 @@ def to_frequency(
     "Turn corrected log-scale values back into proportions",
     inputs={
         "table": CORRECTED_INPUT,
-        "reference": (signatures.ABUNDANCES, "The counts or proportions that were transformed."),
+        "reference": REFERENCE_INPUT,
     },
     parameters={
         "keep_zeros": (

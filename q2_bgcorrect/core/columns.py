@@ -88,9 +88,9 @@ def _holds_codes(column: pd.Series) -> bool:
     )
 
 
-def as_variable(column: pd.Series) -> pd.Series:
+def as_variable(column: pd.Series, allow_codes: bool = True) -> pd.Series:
     """A column that may hold either: numbers stay numbers, unless they are codes for groups."""
-    if pd.api.types.is_numeric_dtype(column) and not _holds_codes(column):
+    if pd.api.types.is_numeric_dtype(column) and not (allow_codes and _holds_codes(column)):
         if len(bad := column.index[np.isinf(column)]):
             raise InputError(f"Column '{column.name}' is infinite for {name_some(bad)}.")
         return column.astype(float)

@@ -86,7 +86,7 @@ class Design:
         if phenotype is None:
             return design
         samples = align(metadata, sample_ids)
-        return replace(design, phenotype=diagnostic_column(samples, phenotype, as_phenotype))
+        return replace(design, phenotype=diagnostic_column(samples, phenotype, as_outcome))
 
     def take(self, rows: np.ndarray) -> "Design":
         """The samples at these positions, or under this mask."""
@@ -117,6 +117,11 @@ def prune(part: pd.Series | pd.DataFrame) -> pd.Series | pd.DataFrame:
 def as_phenotype(column: pd.Series) -> pd.Series:
     """Two values are two classes, however they are written."""
     return as_labels(column) if column.nunique() <= 2 else as_variable(column)
+
+
+def as_outcome(column: pd.Series) -> pd.Series:
+    """As `as_phenotype`, but a score such as 0, 1, 2 stays a number."""
+    return as_labels(column) if column.nunique() <= 2 else as_variable(column, allow_codes=False)
 
 
 def control_mask(phenotype: pd.Series, control: str | None) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from . import registry
 from .design import Design
-from .errors import InputError
+from .errors import InputError, name_some
 from .restore import restore
 from .step import Correction, Step, Transform
 from .table import ABUNDANCES, Scale, Table
@@ -103,13 +103,6 @@ class Recipe:
         if not self.gives_usable_table:
             raise InputError(f"{self.name} is tuned on the phenotype; use it in `lodo-evaluate`.")
 
-    def require_heeded(self, protect: object, confounders: object) -> None:
-        """Refuse columns that the recipe would silently ignore."""
-        if protect and not self.protects:
-            raise InputError(f"{self.name} cannot protect a column. Leave `protect` unset.")
-        if confounders and not (self.correction and self.correction.removes_confounders):
-            raise InputError(f"{self.name} ignores `confounders`. Use a recipe such as clr+dcc.")
-
     def fresh(self) -> "Recipe":
         """The same settings, with nothing learnt."""
         steps = (
@@ -188,3 +181,13 @@ class Recipe:
                 f"{self.name} does not give counts or proportions, so it has to be run and judged "
                 "on its own, or with `titration-curves` or `lodo-evaluate`."
             )
+
+
+def require_heeded(recipes: Sequence[Recipe], design: Design) -> None:
+    """Refuse columns that every one of these recipes would silently ignore."""
+    names = name_some(recipe.name for recipe in recipes)
+    if design.protect is not None and not any(recipe.protects for recipe in recipes):
+        raise InputError(f"`protect` is ignored by {names}. Leave it unset, or change the recipe.")
+    removers = (r.correction and r.correction.removes_confounders for r in recipes)
+    if design.confounders is not None and not any(removers):
+        raise InputError(f"`confounders` is ignored by {names}. Use a recipe such as clr+dcc.")

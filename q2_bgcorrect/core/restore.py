@@ -64,6 +64,14 @@ def rescale(weights: np.ndarray, reference: Table) -> np.ndarray:
     return fill_rows(reference.shape, lambda rows: apportion(weights[rows], totals[rows]))
 
 
+def at_depth(table: Table, depth: int) -> Table:
+    """Proportions as whole counts that sum to `depth`."""
+    if depth < (richest := np.count_nonzero(table.values, axis=1).max()):
+        raise InputError(f"`depth` must be at least {richest:,}, or a sample would lose features.")
+    reads = table.with_values(table.values * depth, Scale.COUNTS)
+    return reads.with_values(rescale(table.values, reads))
+
+
 def restore(
     corrected: Table,
     transformed: np.ndarray,

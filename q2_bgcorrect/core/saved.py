@@ -70,7 +70,16 @@ class SavedCorrection:
         if not values.any(axis=1).all():
             raise InputError("The correction empties a sample, since the table lacks its features.")
         new = batch.cat.categories.difference(self.batches)
+        sizes = ", ".join(
+            f"{name} ({counted(int((batch == name).sum()), 'sample')})" for name in new
+        )
+        caution = (
+            f"The effect of each new batch was estimated from its own samples: {sizes}. That takes "
+            "its make-up, such as its share of cases, to be like the fitted samples'. If it is "
+            "not, part of that difference was removed too."
+        )
         return table.with_values(values), {
+            **({"warning": caution} if len(new) else {}),
             "known_batches": ", ".join(batch.cat.categories.difference(new)) or "(none)",
             "new_batches": ", ".join(new) or "(none)",
             "features_matched": int(known.sum()),

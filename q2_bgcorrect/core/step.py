@@ -6,20 +6,24 @@ fitted step can be saved with no pickle.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from . import checks
-from .design import Design, require_replicates, require_separable
+from .design import Design, members, require_replicates, require_separable
 from .errors import InputError
 from .parallel import sum_over_rows
 from .resources import require_memory
 from .table import ABUNDANCES, Origin, Scale, Table
 
 AnyStep = TypeVar("AnyStep", bound="Step")
+Learnt = TypeVar("Learnt")
 NO_DESIGN = Design()
+ROLE_NAMES = {"replicates": "`replicates` (in lodo-evaluate, `subject`)"}
 
 
 @dataclass(eq=False)
@@ -107,15 +111,38 @@ class Correction(Step):
     after: ClassVar[tuple[str, ...] | None] = None  # Transforms to offer it with; None: all logs.
 
     @property
+    def roles_needed(self) -> frozenset[str]:
+        """`needs`, and whatever these settings add to it."""
+        return self.needs
+
+    @property
     def lone_sample_advice(self) -> str | None:
         """What else to do about a batch of one sample, or None if such a batch is welcome."""
         return "merge small batches"
 
+    def per_batch(
+        self,
+        batch: pd.Series,
+        stored: Callable[[int], Learnt],
+        estimate: Callable[[np.ndarray], Learnt],
+    ) -> list[Learnt]:
+        """For each level: `stored(its place in batches_)`, or if new, `estimate(its rows)`."""
+        known = vars(self)["batches_"]
+        if self.lone_sample_advice:
+            new = batch[~batch.isin(known)]
+            checks.require_no_lone_samples(new, self.lone_sample_advice)
+        return [
+            stored(known.index(level)) if level in known else estimate(rows)
+            for level, rows in members(batch).items()
+        ]
+
     def check_design(self, table: Table, design: Design) -> None:
-        for role in sorted(self.needs):
+        for role in sorted(self.roles_needed):
             if getattr(design, role) is None:
-                raise InputError(f"{self.name} needs `{role}`, and none was given.")
-        if "replicates" in self.needs:
+                raise InputError(
+                    f"{self.name} needs {ROLE_NAMES.get(role, f'`{role}`')}, and none was given."
+                )
+        if "replicates" in self.roles_needed:
             require_replicates(design.need("replicates"))
         if "batch" in self.needs:
             batch = design.need("batch")

@@ -11,7 +11,7 @@ from ..core.evaluation.design_check import Advice
 from . import charts
 from .design_check import add_batches, add_confounding, advice_sentence
 from .page import Report, Tone
-from .scorecard import add_measures, batch_change, costs
+from .scorecard import add_measures, batch_change, caveats, costs
 from .wording import subsample_note
 
 MOST_FEATURES_CHARTED = 4000
@@ -21,20 +21,31 @@ LEAST_DETECTIONS = 10
 
 def _finding(audit: Audit, problems: list[str]) -> tuple[str, Tone]:
     advice, removed = audit.check.advice, verdict.batch_removed(audit.before, audit.after)
-    figures = batch_change(audit.before, audit.after) + costs(audit.after)
+    figures = batch_change(audit.before, audit.after) + costs(audit.after) + caveats(audit.after)
     if advice in (Advice.DISJOINT, Advice.CONFOUNDED):
         return f"Do not use this table. {advice_sentence(advice)}", "warning"
     if problems:
-        return f"The correction did harm; see below. {figures}", "warning"
+        return (
+            "Something got worse, as listed below. Before you use this table, try the compare "
+            f"action, or leave out a batch that is unlike the rest. {figures}"
+        ), "warning"
     if advice is Advice.NO_EFFECT:
         return (
             f"There was no detectable batch effect, so keep the original table. {figures}",
             "warning",
         )
+    if advice is Advice.TOO_FEW:
+        return f"There are too few samples to tell whether this helped. {figures}", "warning"
     if removed < verdict.WORTHWHILE:
         return f"The correction did not help; try the compare action. {figures}", "warning"
-    how_much = "most" if removed > 0.6 else "part"
-    return f"The correction removed {how_much} of the batch effect. {figures}", "good"
+    if min(verdict.shares_removed(audit.before, audit.after).values()) > 0.6:
+        return f"The correction removed most of the batch effect. {figures}", "neutral" if caveats(
+            audit.after
+        ) else "good"
+    return (
+        f"The correction removed part of the batch effect, and part remains. {figures}",
+        "neutral",
+    )
 
 
 def _change_chart(changes: pd.DataFrame) -> charts.Figure:
@@ -60,7 +71,7 @@ def _change_chart(changes: pd.DataFrame) -> charts.Figure:
     return charts.figure([points], across, charts.axis("Mean absolute change (log2)"))
 
 
-def _true_signal(row: pd.Series) -> pd.Series:
+def _without_shuffles(row: pd.Series) -> pd.Series:
     return row[~row.index.str.startswith("false_")]
 
 
@@ -68,7 +79,9 @@ def correction_report(audit: Audit, summary: pd.DataFrame | None) -> Report:
     facts = pd.DataFrame(columns=["item", "value"]) if summary is None else summary
     check, warned = audit.check, facts["item"] == "warning"
     if (facts["item"] == "protected").any():  # Only the summary's shuffles were corrected again.
-        audit = replace(audit, before=_true_signal(audit.before), after=_true_signal(audit.after))
+        audit = replace(
+            audit, before=_without_shuffles(audit.before), after=_without_shuffles(audit.after)
+        )
     problems = [*verdict.flags(audit.before, audit.after).values(), *facts["value"][warned]]
     report = Report("Batch correction", *_finding(audit, problems))
     unbalanced = [advice_sentence(check.advice)] if check.advice is Advice.MODEL else []

@@ -1,5 +1,6 @@
 """The report of check-design, whose sections the report of correct shares."""
 
+import numpy as np
 import pandas as pd
 
 from ..core.columns import is_labels
@@ -10,6 +11,7 @@ from .page import Report, Tone
 from .wording import p_value, subsample_note
 
 MOST_BATCHES_CHARTED = 100
+UNEVEN_DEPTH = 3
 MOST_LEVELS_SHOWN = 12
 EXPLANATIONS = {
     Advice.DISJOINT: "No method can align features that the batches do not share.",
@@ -17,9 +19,12 @@ EXPLANATIONS = {
     "is protected, pass the batch off as biology. Only samples that mix the two can settle it; "
     "until then, compare only groups that share a batch.",
     Advice.NO_EFFECT: "A correction would only add noise.",
+    Advice.TOO_FEW: "Even a large batch effect can miss significance here, and no "
+    "correction could be checked.",
     Advice.MODEL: "The batches differ much in their phenotypes, so a correction removes some of "
     "the biology, and protecting it can invent differences. For tests, use the uncorrected table "
-    "with the batch as a term in the formula. Use a corrected one for plots and prediction.",
+    "with the batch as a term in the formula. A corrected one, if its report flags nothing, "
+    "serves for plots and prediction.",
     Advice.CORRECT: "The compare action chooses a recipe, and correct runs it. For "
     "tests of single features, the batch as a term in the formula is still the safest.",
 }
@@ -60,8 +65,12 @@ def add_confounding(report: Report, check: DesignCheck) -> None:
         f"{measure} is {found.cramers_v:.2f}. Of the {check.phenotype.count():,} samples that have "
         f"a value of '{check.phenotype.name}', {found.informative_samples:,} are in batches where "
         "it varies, and so can tell the two apart. They are worth "
-        f"{found.effective_samples:,.0f} samples of a balanced design."
+        f"{found.effective_samples:,.0f} samples of a design with the same mix in every batch."
     )
+    if found.unbalanced:
+        expected = np.outer(counts.sum(axis=1), counts.sum()) / counts.to_numpy().sum()
+        oddest = (np.square(counts - expected) / np.maximum(expected, 1e-9)).sum(axis=1).idxmax()
+        report.text(f"The mix in '{oddest}' adds most to the imbalance.")
     shown = counts.head(MOST_BATCHES_CHARTED)
     if counts.shape[1] <= MOST_LEVELS_SHOWN:
         bars = charts.grouped_bars(shown, "Samples", check.batch.name)
@@ -88,6 +97,13 @@ def add_batches(report: Report, check: DesignCheck) -> None:
         )
         for name, column in check.per_sample.items()
     }
+    depths = check.per_batch.get("median depth")
+    if depths is not None and depths.max() > UNEVEN_DEPTH * depths.min():
+        report.text(
+            f"The median depth of '{depths.idxmax()}' is {depths.max() / depths.min():,.0f} times "
+            f"that of '{depths.idxmin()}'. Corrections that keep sample totals keep that too, so "
+            "rarefy or take proportions before you compute distances."
+        )
     report.charts("batches", panels, "Show", "Whiskers run from 5% to 95%.")
     report.table(check.per_batch.rename_axis(check.batch.name))
     report.download("batches.tsv", check.per_batch, "Each batch's size, depth and features.")

@@ -10,6 +10,8 @@ from . import charts
 from .page import Report
 from .wording import colouring_columns, p_value
 
+LIKE_ANOSIM = 0.02
+
 
 def _finding(criteria: Mapping[str, Criteria], phenotype: pd.Series | None) -> str:
     sentences = []
@@ -21,6 +23,10 @@ def _finding(criteria: Mapping[str, Criteria], phenotype: pd.Series | None) -> s
         figures = f"ANOSIM R = {test.value:.2f}, {p_value(test.p_value)}"
         if not test.p_value < 0.05:
             sentences.append(f"No ordination separates '{phenotype.name}' (at best, {figures}).")
+        elif sum(s.anosim.value > test.value - LIKE_ANOSIM for s in separations.values()) > 1:
+            sentences.append(
+                f"The best ordinations separate '{phenotype.name}' equally ({figures})."
+            )
         else:
             degree = " best" if len(criteria) > 1 else ""
             sentences.append(f"{best} separates '{phenotype.name}'{degree} ({figures}).")
@@ -30,7 +36,10 @@ def _finding(criteria: Mapping[str, Criteria], phenotype: pd.Series | None) -> s
         if c.r_squared.size
     ]
     if largest:
-        sentences.append(f"The confounders explain, of any one axis, at most {', '.join(largest)}.")
+        judged = counted(len(criteria[best].r_squared), "axis", "axes")
+        sentences.append(
+            f"Of any of the first {judged}, confounders explain at most {', '.join(largest)}."
+        )
     for name, accuracy in criteria[best].confounder_accuracy.items():
         sentences.append(
             f"From {best}, a random forest names '{name}' for {accuracy.value:.0%} of samples "

@@ -12,6 +12,7 @@ from .page import Report, Tone
 from .wording import p_value
 
 ROC_GRID = np.linspace(0, 1, 101)
+NOTABLE_FALL = 0.05  # Mentioned even if there are too few folds to test it.
 MOST_POINTS = 3000
 MOST_CURVES = 24
 HEADINGS = {
@@ -23,27 +24,40 @@ HEADINGS = {
 }
 
 
+def _change(row: pd.Series) -> str:
+    return (
+        f"{row.name} ({row['change']:+.3f}, higher in {row['folds_improved']:.0f} of "
+        f"{row['folds']:.0f} folds; adjusted {p_value(row['holm_p'])})"
+    )
+
+
 def _finding(summary: pd.DataFrame, measure: str, phenotype: str) -> tuple[str, Tone]:
     baseline, others = summary.loc[UNCORRECTED], summary.drop(UNCORRECTED)
-    finding = (
+    n_folds = int(baseline["folds"])
+    sentences = [
         f"With no correction, '{phenotype}' is predicted with a mean {measure} of "
-        f"{baseline['mean']:.3f} over {counted(int(baseline['folds']), 'held-out fold')}."
-    )
+        f"{baseline['mean']:.3f} over {counted(n_folds, 'held-out fold')}."
+    ]
     if others.empty:
-        return finding, "neutral"
-    clear = others[others["holm_p"] < 0.05]
-    better, worse = clear[clear["change"] > 0], clear[clear["change"] < 0]
-    best = (better if len(better) else others)["change"].idxmax()
-    figures = f"{others.loc[best, 'change']:+.3f}, adjusted {p_value(others.loc[best, 'holm_p'])}"
-    harm = f" Clearly worse than no correction: {name_some(worse.index)}." if len(worse) else ""
+        return sentences[0], "neutral"
+    clear, best = others["holm_p"] < 0.05, others.loc[others["change"].idxmax()]
+    better = others[clear & (others["change"] > 0)]
+    worse = others[others["change"] < np.where(clear, 0, -NOTABLE_FALL)]
     if len(better):
-        return f"{finding} {best} does better ({figures}).{harm}", "good"
+        sentences.append(f"It is better with {_change(better.loc[better['change'].idxmax()])}.")
+    elif "resampled_t_p" not in others and len(others) * 2.0 ** (1 - n_folds) >= 0.05:
+        sentences.append("That is too few folds for any difference to be told from noise.")
+    else:
+        sentences.append(
+            "Any gain is within noise." if len(worse) else "The differences are within noise."
+        )
+    if better.empty and best["change"] > 0:
+        sentences.append(f"The largest gain is with {_change(best)}.")
     if len(worse):
-        return f"{finding} No recipe does better by more than noise.{harm}", "warning"
-    return (
-        f"{finding} The differences are within noise; {best} comes closest to helping ({figures}).",
-        "neutral",
-    )
+        sentences.append(
+            f"It is lower with {', '.join(_change(row) for _, row in worse.iterrows())}."
+        )
+    return " ".join(sentences), "good" if len(better) else "warning" if len(worse) else "neutral"
 
 
 def _score_chart(wide: pd.DataFrame, measure: str, by_batch: bool) -> charts.Figure:
@@ -75,16 +89,21 @@ def _score_chart(wide: pd.DataFrame, measure: str, by_batch: bool) -> charts.Fig
 
 
 def _roc(part: pd.DataFrame) -> np.ndarray:
-    """Sensitivity at each false positive rate: of the first of two classes, or the mean of more."""
+    """Sensitivity at each false positive rate: of the first of two classes, or the mean of more.
+
+    It is the mean over the batches, weighted by their pairs of samples, as the AUC is.
+    """
     from sklearn.metrics import roc_curve
 
-    targets, scores = scoring.targets_and_scores(part)
-    curves = [
-        np.interp(ROC_GRID, *roc_curve(truth, score)[:2])
-        for truth, score in zip(targets.T, scores.T, strict=True)
-        if 0 < truth.sum() < len(truth)
-    ]
-    return curves[0] if targets.shape[1] == 2 else np.mean(curves, axis=0)
+    curves, pairs = [], []
+    for _, samples in part.groupby("batch"):
+        targets, scores = scoring.targets_and_scores(samples)
+        shown = 1 if targets.shape[1] == 2 else None
+        for truth, score in zip(targets.T[:shown], scores.T[:shown], strict=True):
+            if weight := truth.sum() * (1 - truth).sum():
+                curves.append(np.interp(ROC_GRID, *roc_curve(truth, score)[:2]))
+                pairs.append(weight if shown else len(truth))
+    return np.average(curves, axis=0, weights=pairs)
 
 
 def _roc_charts(predictions: pd.DataFrame, recipes: list[str]) -> dict[str, charts.Figure]:
@@ -156,10 +175,10 @@ def predictions_report(predictions: pd.DataFrame, settings: pd.DataFrame) -> Rep
         "scores", _score_chart(wide, measure, by_batch), "Each point is one held-out fold."
     )
     caveat = (
-        "With fewer than six folds, no Wilcoxon p can be under 0.05."
+        "Holm's adjustment allows for the number of recipes."
         if by_batch
         else "These folds overlap, so Wilcoxon's test is too bold, and the verdict uses Nadeau and "
-        "Bengio's resampled t test."
+        "Bengio's resampled t test. Samples are compared only within their batches."
     )
     shown = summary.rename(columns={"mean": f"Mean {measure}", "folds": "Folds", **HEADINGS})
     report.table(shown.rename_axis("Recipe"), f"Tests are paired by fold, against none. {caveat}")

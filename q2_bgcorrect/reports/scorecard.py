@@ -16,7 +16,7 @@ PERCENT, PERCENT_FINE, COUNT, DECIMAL = "{:.0%}", "{:.1%}", "{:,.0f}", "{:.2f}"
 # For each group of measures: its caption, and each column's heading and format.
 GROUPS = {
     "Batch removed": (
-        "PERMANOVA R² of the batch, and a random forest's cross-validated accuracy at naming it. "
+        "PERMANOVA R² of the batch, on proportions, and a random forest's cross-validated accuracy at naming it. "
         "Each should fall towards chance.",
         {
             "batch_r2_braycurtis": ("Batch R², Bray-Curtis", PERCENT_FINE),
@@ -38,11 +38,13 @@ GROUPS = {
         },
     ),
     "False signal": (
-        "With the phenotype shuffled within batches, nothing should be found, and 5% of features "
-        "should pass at p < 0.05. A recipe that protects it is run again on each shuffle.",
+        "A pooled rank test with the phenotype shuffled within batches should find no associations "
+        "(q < 0.05), and pass 5% of features at p < 0.05. These are means of five shuffles. A "
+        "recipe that protects a column is run again on each of its shuffles.",
         {
             "false_associations": ("False associations", "{:.1f}"),
             "false_positive_rate": ("False positive rate", PERCENT_FINE),
+            "false_positive_rate_protected": ("Rate for the worst protected column", PERCENT_FINE),
             "false_positive_rate_unprotected": ("The same, unprotected", PERCENT_FINE),
         },
     ),
@@ -120,6 +122,17 @@ def costs(after: pd.Series) -> str:
     )
 
 
+def caveats(after: pd.Series) -> str:
+    """What the measures leave open."""
+    if (rate := after.get("false_positive_rate", 0)) > verdict.POOLABLE_FALSE_RATE:
+        return (
+            f" The batches still cannot be pooled for tests: with shuffled labels, {rate:.0%} of "
+            "features pass at p < 0.05."
+        )
+    checked = pd.notna(after.get("associations_kept"))
+    return "" if checked else " No phenotype was checked, so biology may have gone with the batch."
+
+
 def _finding(scores: pd.DataFrame) -> tuple[str, Tone]:
     before, best = scores.iloc[0], scores[scores["recommended"] == "yes"].iloc[0]
     advice = Advice(before["advice"])
@@ -131,12 +144,18 @@ def _finding(scores: pd.DataFrame) -> tuple[str, Tone]:
             "making something worse. Put batch in the model instead.",
             "warning",
         )
-    unchecked = "" if "associations_kept" in scores else " No phenotype was checked for harm."
+    unchecked = caveats(best)
+    partial = min(verdict.shares_removed(before, best).values()) < verdict.WORTHWHILE
+    unchecked += " By one measure, the batch effect is still nearly whole." * partial
+    failed = int((scores["not_run"] != "").sum())
+    unchecked += f" {failed} of the {len(scores) - 1} recipes could not run; see below." * bool(
+        failed
+    )
     protected = f", protecting {best['protected']}" * bool(best["protected"])
     return (
         f"Recommended: {best.name}{protected}. Of the recipes that made nothing worse, it removes "
         f"the most batch effect. {batch_change(before, best)}{costs(best)}{unchecked}",
-        "good",
+        "warning" if unchecked else "good",
     )
 
 
@@ -164,6 +183,8 @@ def scorecard_report(scores: pd.DataFrame) -> Report:
         "Lower is better; the dotted line is chance. A recipe in orange made something worse.",
     )
     outcome = by_name["flags"].mask(by_name["flags"] == "", "Nothing got worse.")
+    for key in by_name.columns[by_name.columns.str.startswith("lodo_")]:
+        outcome += np.where(by_name[key].isna(), " Its LODO score could not be checked.", "")
     outcome = outcome.mask(by_name["not_run"] != "", "Not run. " + by_name["not_run"])
     outcome.iloc[0] = "The uncorrected table."
     overview = pd.DataFrame({"Batch effect removed": by_name["batch_removed"], "Outcome": outcome})

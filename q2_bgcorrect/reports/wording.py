@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from ..core.columns import usable_columns
+from ..core.evaluation.subsample import MOST_SAMPLES
 
 
 def p_value(p: float) -> str:
@@ -35,4 +36,5 @@ def colouring_columns(
 def subsample_note(measured: int, total: int) -> str:
     if measured >= total:
         return f"Measured on all {total:,} samples."
-    return f"Measured on a seeded subsample of {measured:,} of the {total:,} samples."
+    why = "" if measured > 0.9 * MOST_SAMPLES else ", to count each subject once in its batch"
+    return f"Measured on a seeded subsample of {measured:,} of the {total:,} samples{why}."

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..checks import require_no_lone_samples
 from ..columns import find_level
-from ..design import Design, codes, members, model_matrix
+from ..design import Design, codes, model_matrix
 from ..empirical_bayes import shrink_location, shrink_nonparametric, shrink_parametric
 from ..errors import InputError, counted
 from ..linear import fit_batches
@@ -96,9 +96,12 @@ class Combat(Correction):
 
     def _transform(self, table: Table, design: Design) -> np.ndarray:
         batch = design.need("batch")
-        if self.lone_sample_advice:
-            require_no_lone_samples(batch[~batch.isin(self.batches_)], self.lone_sample_advice)
-        maps = [self._map_of(level, table, rows) for level, rows in members(batch).items()]
+
+        def estimate(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            values = table.values[rows]
+            return self._affine_map(len(rows), values.mean(axis=0), len(rows) * values.var(axis=0))
+
+        maps = self.per_batch(batch, lambda b: (self.gains_[b], self.shifts_[b]), estimate)
         gains, shifts = np.array(maps).transpose(1, 0, 2)
         positions, protected = codes(batch), model_matrix(design.protect, len(batch))
 
@@ -111,13 +114,6 @@ class Combat(Correction):
             return values
 
         return fill_rows(table.shape, corrected)
-
-    def _map_of(self, level: str, table: Table, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if level in self.batches_:
-            index = self.batches_.index(level)
-            return self.gains_[index], self.shifts_[index]
-        values = table.values[rows]
-        return self._affine_map(len(rows), values.mean(axis=0), len(rows) * values.var(axis=0))
 
     def notes(self) -> list[str]:
         skipped = int((~self.adjusted_).sum())

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ..checks import detections_by_batch, require_no_lone_samples
+from ..checks import detections_by_batch
 from ..design import Design, codes, members, model_matrix
 from ..errors import InputError
 from ..negative_binomial.differential import count_model
@@ -91,19 +91,14 @@ class CombatSeq(Correction):
         shift = np.abs(moved - shares @ moved).max(axis=0)
         self.stable_ = fit.converged & ((shift < UNSTABLE_SHIFT) | (model.n_slopes == 0))
 
-    def _parameters(self, level: str, counts: np.ndarray, design: Design) -> np.ndarray:
-        """One batch's log means and dispersions."""
-        if level in self.batches_:
-            index = self.batches_.index(level)
-            return np.array([self.levels_[index], self.dispersions_[index]])
-        rows = np.flatnonzero(design.need("batch") == level)
-        _, dispersions, fit = self._estimate(counts[rows], design.take(rows))
-        return np.vstack([fit.coefficients, dispersions])
-
     def _transform(self, table: Table, design: Design) -> np.ndarray:
         batch, counts = design.need("batch"), table.take_features(self.shared_).values
-        require_no_lone_samples(batch[~batch.isin(self.batches_)])
-        found = [self._parameters(level, counts, design) for level in batch.cat.categories]
+
+        def estimate(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            _, dispersions, fit = self._estimate(counts[rows], design.take(rows))
+            return fit.coefficients[0], dispersions[0]
+
+        found = self.per_batch(batch, lambda b: (self.levels_[b], self.dispersions_[b]), estimate)
         levels, dispersions = np.array(found).transpose(1, 0, 2)
         coefficients, common = np.vstack([levels, self.slopes_]), self.dispersions_.mean(axis=0)
         model, columns = self._model(counts, design), np.flatnonzero(self.shared_)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from ..checks import detections_by_batch, require_no_lone_samples
+from ..checks import detections_by_batch
 from ..columns import find_level
 from ..design import Design, codes, independent_columns, indicators, members, model_matrix
 from ..errors import counted
@@ -151,16 +151,20 @@ class Conqur(Correction):
     def _match_batches(self, table: Table, batch: pd.Series) -> np.ndarray:
         corrected, wanted = np.array(table.values), self.curves_[self.reference_]
 
-        def match(group: tuple[str, np.ndarray]) -> None:
-            level, rows = group
-            counts, known = table.values[rows], level in self.batches_
-            own = self.curves_[self.batches_.index(level)] if known else _empirical_curves(counts)
+        curves = self.per_batch(
+            batch, lambda b: self.curves_[b], lambda rows: _empirical_curves(table.values[rows])
+        )
+        groups = zip(members(batch).items(), curves, strict=True)
+
+        def match(group: tuple[np.ndarray, np.ndarray]) -> None:
+            rows, own = group
             for part in blocks(table.shape[1], len(rows)):
-                matched = _match_rising(counts[:, part], own[part], wanted[part])
-                corrected[rows, part] = np.where(self.adjusted_[part], matched, counts[:, part])
+                counts = table.values[rows, part]
+                matched = _match_rising(counts, own[part], wanted[part])
+                corrected[rows, part] = np.where(self.adjusted_[part], matched, counts)
 
         reference = self.batches_[self.reference_]
-        pmap(match, [group for group in members(batch).items() if group[0] != reference])
+        pmap(match, [(rows, own) for (level, rows), own in groups if level != reference])
         return corrected
 
     def _regress(self, table: Table, design: Design) -> np.ndarray:
@@ -184,7 +188,6 @@ class Conqur(Correction):
 
     def _transform(self, table: Table, design: Design) -> np.ndarray:
         batch = design.need("batch")
-        require_no_lone_samples(batch[~batch.isin(self.batches_)])
         if design.protect is None:
             corrected = self._match_batches(table, batch)
         else:

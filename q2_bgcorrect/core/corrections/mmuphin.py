@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..checks import require_no_lone_samples
-from ..design import Design, codes, members, model_matrix
+from ..design import Design, codes, model_matrix
 from ..empirical_bayes import shrink_parametric
 from ..errors import InputError, name_some
 from ..linear import group_sums
@@ -130,19 +129,14 @@ class Mmuphin(Correction):
         shifts[used] = centres - gains[used] * (centres + means * deviations)
         return gains, shifts
 
-    def _map_of(
-        self, level: str, values: np.ndarray, rows: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        if level in self.batches_:
-            index = self.batches_.index(level)
-            return self.gains_[index], self.shifts_[index]
-        alone = np.zeros(len(rows), np.intp), np.empty((len(rows), 0))
-        return self._affine_map(self._detections(values[rows], *alone), 0)
-
     def _transform(self, table: Table, design: Design) -> np.ndarray:
         batch, protected = design.need("batch"), _protected(design)
-        require_no_lone_samples(batch[~batch.isin(self.batches_)])
-        maps = [self._map_of(level, table.values, rows) for level, rows in members(batch).items()]
+
+        def estimate(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            alone = np.zeros(len(rows), np.intp), np.empty((len(rows), 0))
+            return self._affine_map(self._detections(table.values[rows], *alone), 0)
+
+        maps = self.per_batch(batch, lambda b: (self.gains_[b], self.shifts_[b]), estimate)
         gains, shifts = np.array(maps).transpose(1, 0, 2)
         positions = codes(batch)
 

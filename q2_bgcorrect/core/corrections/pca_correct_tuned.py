@@ -6,7 +6,7 @@ import numpy as np
 
 from ..design import Design
 from ..errors import require_at_most
-from ..evaluation.learners import Learner, Task
+from ..evaluation.learners import MOST_TRAINING_SAMPLES, Learner, Task
 from ..pca import principal_components
 from ..table import Table
 from .pca_correct import PcaCorrect
@@ -23,12 +23,13 @@ class PcaCorrectTuned(PcaCorrect):
     working_copies = 3
 
     learner: Learner = field(default_factory=Learner)
+    max_training_samples: int = MOST_TRAINING_SAMPLES
 
     def _fit(self, table: Table, design: Design) -> None:
         found = principal_components(table.values, MOST_COMPONENTS + 1)
         most = len(found.variances) - 1
         require_at_most("n_components", 1, most, "one component must remain")
-        task = Task.of(design, self.learner.random_seed)
+        task = Task.of(design, self.learner.random_seed, self.max_training_samples)
         residuals, scores = table.values[task.training], found.scores[task.training]
         task = replace(task, targets=task.targets[task.training], training=np.arange(len(scores)))
         skills = []

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from ..checks import require_no_lone_samples
 from ..design import Design, codes, members, model_matrix
 from ..linear import fit_batches, group_means
-from ..parallel import imap, pmap
+from ..parallel import fill_rows, pmap
 from ..quantile_curves import KNOTS, Curves, Detections, read_off
 from ..resources import require_memory
 from ..restore import rescale
@@ -19,7 +18,7 @@ TARGET_GRID = np.linspace(0, 1, 48) ** 2  # Denser at the abundant end, where cu
 PREVALENCE_Z = 3.5  # Standard errors by which a batch's prevalence may fall short of the limit.
 LEAST_KEPT = 0.7  # The limit is at least this share of the pooled prevalence.
 FAINT = 5e-3  # Only a proportion under this, or near some batch's detection limit, can be zeroed.
-PROTECTED_T_SQUARED = 4.0  # A protected effect with a smaller t^2 is taken for noise.
+PROTECTED_T_SQUARED = 2.0  # A protected effect with a smaller t^2 is taken for noise.
 CURVE_NOISE = 2.0  # Chance puts a curve of m values about this many variances / m from its target.
 CLEAR_GAP = 3.0  # A feature's own gap counts once it is this many times what chance gives.
 LOWER_QUARTILE = 0.5  # Of the gaps that chance gives, against their mean.
@@ -28,7 +27,7 @@ PRIOR_DEGREES = 5  # The weight of all features' variance in each one's.
 
 @dataclass(eq=False)
 class QuantileMatch(Correction):
-    """Maps each feature's values in each batch, in order, onto the batches' average curve.
+    """Maps each feature's values in each batch, in order, onto the batches' typical curve.
 
     With `trim`, faint detections beyond the prevalence that every batch can reach become zeros.
     """
@@ -46,7 +45,7 @@ class QuantileMatch(Correction):
 
     def _fit(self, table: Table, design: Design) -> None:
         groups = members(design.need("batch"))
-        require_memory(16 * KNOTS * len(groups) * table.shape[1], f"Matching {len(groups)} batches")
+        require_memory(56 * KNOTS * len(groups) * table.shape[1], f"Matching {len(groups)} batches")
         curves = pmap(lambda rows: Curves.of(table.values[rows]), groups.values())
         self.batches_ = list(groups)
         self.sizes_ = np.array([curve.size for curve in curves])
@@ -58,13 +57,16 @@ class QuantileMatch(Correction):
         sizes = self.sizes_[:, None]
         prevalence = _shifted(self.detected_ / sizes, self.offsets_)
         self.widest_ = np.maximum(prevalence.max(axis=0), 1e-9)
-        shares, weights = np.outer(self.widest_, TARGET_GRID), sizes * (self.detected_ > 0)
+        shares = np.outer(self.widest_, TARGET_GRID)
 
-        def weighted_curve(b: int) -> np.ndarray:
-            return weights[b, :, None] * curves[b].at(_shifted(shares, -self.offsets_[b, :, None]))
+        def on_grid(b: int) -> np.ndarray:
+            return curves[b].at(_shifted(shares, -self.offsets_[b, :, None]))
 
-        total = sum(imap(weighted_curve, range(len(curves))))
-        self.target_ = total / np.maximum(weights.sum(axis=0), 1)[:, None]
+        stacked = np.stack(pmap(on_grid, range(len(curves))), axis=2)
+        weights = (np.sqrt(sizes) * (self.detected_ > 0)).T[:, None]
+        self.target_ = fill_rows(
+            shares.shape, lambda part: _midmean(stacked[part], weights[part]), 1 << 13
+        )
 
         squares = (self.knots_.var(axis=2) * self.detected_).sum(axis=0)
         degrees = np.maximum(self.detected_ - 1, 0).sum(axis=0)
@@ -97,22 +99,19 @@ class QuantileMatch(Correction):
 
     def _transform(self, table: Table, design: Design) -> np.ndarray:
         batch = design.need("batch")
-        require_no_lone_samples(batch[~batch.isin(self.batches_)])
+        fitted = self.per_batch(
+            batch,
+            lambda b: (Curves(self.sizes_[b], self.detected_[b], self.knots_[b]), self.offsets_[b]),
+            lambda rows: (Curves.of(table.values[rows]), np.zeros(table.shape[1])),
+        )
         weights = np.zeros(table.shape)
 
-        def match(group: tuple[str, np.ndarray]) -> None:
-            level, rows = group
-            values = table.values[rows]
-            if level in self.batches_:
-                b = self.batches_.index(level)
-                curves = Curves(self.sizes_[b], self.detected_[b], self.knots_[b])
-                offsets = self.offsets_[b]
-            else:
-                curves, offsets = Curves.of(values), np.zeros(table.shape[1])
-            cells = Detections.of(values)
+        def match(group: tuple[np.ndarray, tuple[Curves, np.ndarray]]) -> None:
+            rows, (curves, offsets) = group
+            cells = Detections.of(table.values[rows])
             weights[rows[cells.rows], cells.features] = self._match(cells, curves, offsets)
 
-        pmap(match, members(batch).items())
+        pmap(match, zip(members(batch).values(), fitted, strict=True))
         emptied = ~weights.any(axis=1)
         weights[emptied] = table.values[emptied]
         return rescale(weights, table)
@@ -126,6 +125,20 @@ class QuantileMatch(Correction):
         known = self.matched_ & (curves.detected > 0)
         excess = known[features] & (shares > self.limits_[features])
         return np.where(self.trim & excess & (cells.logs < np.log(self.faint_)), 0.0, np.exp(logs))
+
+    def notes(self) -> list[str]:
+        return [
+            "quantile-match is new in q2-bgcorrect, and has not been peer reviewed. It builds on "
+            "quantile normalisation, which the citation describes."
+        ]
+
+
+def _midmean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weighted mean of the middle half, along the last axis, so that no odd batch sets it."""
+    order = np.argsort(values, axis=-1)
+    reached = np.take_along_axis(np.broadcast_to(weights, values.shape), order, -1).cumsum(axis=-1)
+    middle = np.clip(reached / np.maximum(reached[..., -1:], 1), 0.25, 0.75)
+    return 2 * (np.diff(middle, prepend=0.25) * np.take_along_axis(values, order, -1)).sum(axis=-1)
 
 
 def _shifted(shares: np.ndarray, offsets: np.ndarray) -> np.ndarray:

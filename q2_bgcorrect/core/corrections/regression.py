@@ -7,13 +7,12 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from ..checks import require_no_lone_samples, require_shared_features, require_variation
+from ..checks import require_shared_features, require_variation
 from ..columns import as_labels, is_labels
 from ..design import (
     Design,
     codes,
     independent_columns,
-    members,
     model_matrix,
     require_separable,
 )
@@ -75,16 +74,13 @@ class _Regression(Correction):
 
     def _transform(self, table: Table, design: Design) -> np.ndarray:
         batch, others = self._unwanted(design)
-        require_no_lone_samples(batch[~batch.isin(self.batches_)])
         terms = self._terms(others) - self.term_means_
 
-        def shift(level: str, rows: np.ndarray) -> np.ndarray:
-            if level in self.batches_:
-                return self.shifts_[self.batches_.index(level)]
+        def estimate(rows: np.ndarray) -> np.ndarray:
             explained = terms[rows].mean(axis=0) @ self.slopes_
             return table.values[rows].mean(axis=0) - explained - self.centres_
 
-        shifts = np.array([shift(*group) for group in members(batch).items()])
+        shifts = np.array(self.per_batch(batch, lambda b: self.shifts_[b], estimate))
         positions = codes(batch)
 
         def corrected(rows: slice) -> np.ndarray:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..controls import common_features, least_associated, locate_controls, require_enough_controls
-from ..design import Design, codes, require_replicates
+from ..design import Design, codes
 from ..errors import require_at_most
 from ..evaluation.association import r_squared
 from ..linear import group_residuals
@@ -29,9 +29,13 @@ class _Ruv(Correction):
     controls: Sequence[str] | None = None
     n_factors: int = 3
 
+    @property
+    def roles_needed(self) -> frozenset[str]:
+        return self.needs | ({"replicates"} if self.controls is None else set())
+
     def _fit(self, table: Table, design: Design) -> None:
         if self.controls is None:
-            require_replicates(replicates := design.need("replicates"))
+            replicates = design.need("replicates")
             common = common_features(table)
             controls = common[least_associated(r_squared(table.values[:, common], replicates)[0])]
         else:

@@ -1,6 +1,6 @@
 """Everything that the report on one correction shows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pandas as pd
 
@@ -11,8 +11,8 @@ from ..recipe import Recipe
 from ..table import Table
 from .changes import feature_changes
 from .design_check import DesignCheck
-from .false_signal import Associations
-from .scorecard import Scorer, false_signal_scores
+from .false_signal import check_protection
+from .scorecard import Scorer, protection_scores
 from .variance import Effects, Yardstick
 from .verdict import manufactured_signal
 
@@ -28,12 +28,12 @@ class Audit:
     changes: pd.DataFrame
 
 
-def _axes(effects: Effects, distance: str, sample_ids: pd.Index) -> pd.DataFrame:
+def _axes(effects: Effects, distance: str) -> pd.DataFrame:
     gower = effects.gowers[distance]
     axes = principal_axes(gower, AXES_SHOWN)
     shares = (axes**2).sum(axis=0) / gower.trace
     names = [f"Axis {number + 1} ({share:.1%})" for number, share in enumerate(shares)]
-    return pd.DataFrame(axes, sample_ids, names)
+    return pd.DataFrame(axes, effects.sample_ids, names)
 
 
 def audit_correction(table: Table, corrected: Table, design: Design, random_seed: int) -> Audit:
@@ -44,8 +44,8 @@ def audit_correction(table: Table, corrected: Table, design: Design, random_seed
     after = scorer.measure(part, effects) | scorer.false_signal(None, part)
     ordinations = {
         distance: {
-            "Before": _axes(scorer.before, distance, part.sample_ids),
-            "After": _axes(effects, distance, part.sample_ids),
+            "Before": _axes(scorer.before, distance),
+            "After": _axes(effects, distance),
         }
         for distance in effects.gowers
     }
@@ -59,19 +59,15 @@ def audit_protection(
     """Whether protecting the phenotype (or else the first protected column) invents signal."""
     if design.protect is None:
         return {}
-    named = design.phenotype is not None and design.phenotype.name in design.protect
-    phenotype = (
-        design.protect[design.need("phenotype").name] if named else design.protect.iloc[:, 0]
-    )
-    yardstick = Yardstick(table, replace(design, phenotype=phenotype), random_seed)
+    yardstick = Yardstick(table, design, random_seed)
     try:
-        associations = Associations(yardstick.table, yardstick.design, random_seed)
-        row = pd.Series(false_signal_scores(associations, recipe, yardstick.table))
+        checks = check_protection(recipe, yardstick.table, yardstick.design, random_seed)
     except InputError as error:
         return {"warning": f"Protection could not be checked with shuffled labels. {error}"}
-    if problem := manufactured_signal(row):
-        return {"warning": f"{problem} Test '{phenotype.name}' with batch in the model."}
+    if problem := manufactured_signal(pd.Series(protection_scores(checks))):
+        return {"warning": f"{problem} Test it with batch in the model instead."}
+    rates = ", ".join(f"{check.protected.rate:.1%} for '{check.column}'" for check in checks)
     return {
-        "protection": f"With '{phenotype.name}' shuffled within batches and protected, "
-        f"{row['false_positive_rate']:.1%} of features pass at p < 0.05."
+        "protection": "With each protected column shuffled within batches, the share of features "
+        f"that pass at p < 0.05 is {rates}."
     }

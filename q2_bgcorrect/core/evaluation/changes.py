@@ -38,5 +38,6 @@ def zero_changes(before: Table, after: Table) -> dict[str, int]:
     return {
         "zeros_filled": int(changes["zeros_filled"].sum()),
         "zeros_made": int(changes["zeros_made"].sum()),
+        "detections_before": int(changes["detections"].sum()),
         "features_erased": int(erased.sum()),
     }

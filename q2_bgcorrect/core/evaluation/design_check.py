@@ -15,6 +15,7 @@ from ..table import Table
 from .variance import Effects
 
 INSEPARABLE = 0.05  # A contrast with less than this share of its variance within batches is lost.
+FEWEST_TO_RULE_OUT = 20  # Samples. With fewer, no sign of a batch effect means little.
 UNBALANCED = 0.3  # Of Cramér's V, beyond chance.
 
 
@@ -22,6 +23,7 @@ class Advice(Enum):
     DISJOINT = "do not correct: the batches share almost no features"
     CONFOUNDED = "do not correct: batch and phenotype cannot be told apart"
     NO_EFFECT = "do not correct: there is no detectable batch effect"
+    TOO_FEW = "put batch in the model: there are too few samples to test it"
     MODEL = "put batch in the model"
     CORRECT = "correct"
 
@@ -79,7 +81,8 @@ class DesignCheck:
         if self.confounding and self.confounding.worst_share < INSEPARABLE:
             return Advice.CONFOUNDED
         if not self.effects.batch_is_detectable:
-            return Advice.NO_EFFECT
+            enough = self.effects.accuracy.n_samples >= FEWEST_TO_RULE_OUT
+            return Advice.NO_EFFECT if enough else Advice.TOO_FEW
         return Advice.MODEL if self.confounding and self.confounding.unbalanced else Advice.CORRECT
 
 

@@ -13,7 +13,7 @@ from ..controls import prevalences
 from ..design import Design, members, prune
 from ..recipe import Recipe
 from ..table import Table
-from .rank_tests import FALSE_DISCOVERY_RATE, LEAST_PREVALENCE, RankTest, discoveries
+from .rank_tests import FALSE_DISCOVERY_RATE, TESTED_PREVALENCE, RankTest, discoveries
 
 SHUFFLES = 5
 
@@ -31,7 +31,7 @@ class Associations:
         self.table, self.design, self.random_seed = table, design, random_seed
         self.phenotype = design.need("phenotype")
         self.known = np.flatnonzero(self.phenotype.notna())
-        self.common = prevalences(table) >= LEAST_PREVALENCE
+        self.common = prevalences(table) >= TESTED_PREVALENCE
         self.batch = prune(design.need("batch").iloc[self.known])
         # Those that hold within the uncorrected batches, so that no batch effect made them.
         self.trusted = self._found(self._test(table, self.batch))
@@ -67,10 +67,6 @@ class Associations:
         test = self._test(corrected)
         return self._summary([(test, shuffled) for shuffled in self._shuffles()])
 
-    def is_protected_by(self, recipe: Recipe) -> bool:
-        protect = self.design.protect
-        return recipe.protects and protect is not None and self.phenotype.name in protect
-
     def protected_false_signal(self, recipe: Recipe) -> tuple[FalseSignal, FalseSignal | None]:
         """Correct again with each shuffle protected; and without the phenotype, if that can be."""
         protect, name = self.design.need("protect"), self.phenotype.name
@@ -86,3 +82,30 @@ class Associations:
         others = protect.drop(columns=name)
         blind = None if recipe.uses_labels and not others.size else corrected(others)
         return self._summary(tests), None if blind is None else self.false_signal(blind)
+
+
+@dataclass(frozen=True)
+class Protection:
+    """False signal for one protected column."""
+
+    column: str
+    protected: FalseSignal
+    unprotected: FalseSignal | None
+
+    @property
+    def excess(self) -> float:
+        expected = self.unprotected.rate if self.unprotected else FALSE_DISCOVERY_RATE
+        return self.protected.rate - max(expected, FALSE_DISCOVERY_RATE)
+
+
+def check_protection(
+    recipe: Recipe, table: Table, design: Design, random_seed: int
+) -> list[Protection]:
+    """Shuffle each protected column in turn."""
+    if design.protect is None or not recipe.protects:
+        return []
+    tests = (
+        Associations(table, replace(design, phenotype=c), random_seed)
+        for _, c in design.protect.items()
+    )
+    return [Protection(test.phenotype.name, *test.protected_false_signal(recipe)) for test in tests]

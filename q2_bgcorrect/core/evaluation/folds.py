@@ -37,8 +37,9 @@ def _fold(name: str, held_out: np.ndarray, design: Design) -> Fold:
     notes += [f"{counted(lone.sum(), 'sample')} alone in a batch"] * bool(lone.any())
 
     kind, left_out = "class" if is_labels(phenotype) else "value", ""
-    if phenotype[held_out].nunique() < 2:
-        left_out = f"It has only one {kind} of '{phenotype.name}'."
+    if not (phenotype[held_out].groupby(batch[held_out], observed=True).nunique() > 1).any():
+        where = " in each batch" * (batch[held_out].nunique() > 1)
+        left_out = f"It has only one {kind} of '{phenotype.name}'{where}."
     elif held_out.sum() < FEWEST_TESTED:
         left_out = f"It has only {held_out.sum()} samples."
     elif training.sum() < FEWEST_TRAINING or phenotype[training].nunique() < 2:

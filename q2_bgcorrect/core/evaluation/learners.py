@@ -9,6 +9,7 @@ import pandas as pd
 from ..columns import is_labels
 from ..design import Design, codes, indicators
 from ..errors import InputError
+from ..linear import group_residuals
 from ..parallel import current_threads, matmul
 from ..ranks import centred_ranks
 from .subsample import deal, seeded_rows
@@ -26,14 +27,20 @@ def as_targets(phenotype: pd.Series) -> np.ndarray:
     return indicators(phenotype) if is_labels(phenotype) else phenotype.to_numpy(float)[:, None]
 
 
-def skill(targets: np.ndarray, predicted: np.ndarray) -> float:
-    """Pearson's r for a number; for classes, the mean AUC of each one present against the rest."""
+def skill(targets: np.ndarray, predicted: np.ndarray, batches: np.ndarray | None = None) -> float:
+    """Pearson's r for a number; for classes, the mean AUC of each one present against the rest.
+
+    Samples are compared only within their `batches`, so that naming the batch earns nothing.
+    """
+    groups = np.zeros(len(targets), np.intp) if batches is None else batches
     if targets.shape[1] == 1:
-        flat = np.ptp(targets) == 0 or np.ptp(predicted) <= 1e-12 * np.abs(predicted).max()
-        return 0.0 if flat else float(np.corrcoef(targets[:, 0], predicted[:, 0])[0, 1])
-    members = targets.sum(axis=0)
-    pairs = members * (len(targets) - members)
-    excess = (centred_ranks(predicted.T.round(12)) * targets.T).sum(axis=1)
+        truth, guess = group_residuals(np.hstack([targets, predicted]), groups).T
+        flat = np.ptp(truth) == 0 or np.ptp(guess) <= 1e-12 * np.abs(predicted).max()
+        return 0.0 if flat else float(np.corrcoef(truth, guess)[0, 1])
+    excess, pairs = np.zeros((2, targets.shape[1]))
+    for rows in (groups == code for code in np.unique(groups)):
+        excess += (centred_ranks(predicted[rows].T.round(12)) * targets[rows].T).sum(axis=1)
+        pairs += targets[rows].sum(axis=0) * (1 - targets[rows]).sum(axis=0)
     return float(0.5 + np.mean(excess[pairs > 0] / pairs[pairs > 0]) / 2) if pairs.any() else 0.5
 
 

@@ -1,7 +1,7 @@
 """Prediction of held-out samples after a correction (Briscoe et al. 2022, Fig 4)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from ..columns import is_labels
 from ..controls import prevalences
 from ..corrections.pca_correct import PcaCorrect
 from ..corrections.pca_correct_tuned import PcaCorrectTuned
-from ..design import Design
+from ..design import Design, centred_basis
 from ..errors import InputError
 from ..recipe import UNCORRECTED, Recipe
 from ..table import Scale, Table
@@ -51,6 +51,19 @@ def require_blind(recipe: Recipe, pooled: bool) -> None:
         )
 
 
+def require_phenotype_hidden(design: Design) -> None:
+    """Held-out samples keep their confounders, so those must not spell out the phenotype."""
+    if design.confounders is None:
+        return
+    phenotype = design.need("phenotype")
+    given, targets = centred_basis(design.confounders), centred_basis(phenotype.to_frame())
+    if given.size and np.linalg.svd(given.T @ targets, compute_uv=False).max() > 1 - 1e-6:
+        raise InputError(
+            f"The confounders determine '{phenotype.name}', so they would leak the held-out "
+            "labels. Leave such columns out of `confounders`."
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class _Candidate:
     """One table after the recipe: the training samples first, and then the held-out ones."""
@@ -66,7 +79,7 @@ def _prepare(
     """`table` and `known` hold the training samples, then the held-out ones with no phenotype."""
     training, held_out = np.split(np.arange(table.shape[0]), [n_training])
     learner = protocol.learner(known.need("phenotype"))
-    recipe = Recipe.named(name, random_seed=protocol.random_seed)
+    recipe = Recipe.named(name, **asdict(protocol))
     fitted = table.take(training)
     if isinstance(recipe.correction, PcaCorrectTuned):  # As in the paper, the model comes first.
         plain = replace(recipe, correction=None).fit_values(fitted, known.take(training))

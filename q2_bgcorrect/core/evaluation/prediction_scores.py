@@ -26,7 +26,7 @@ def targets_and_scores(predictions: pd.DataFrame) -> tuple[np.ndarray, np.ndarra
 def score_predictions(predictions: pd.DataFrame) -> pd.DataFrame:
     metric = "auc" if class_names(predictions) else "pearson"
     rows = [
-        (recipe, held_out, metric, skill(*targets_and_scores(part)))
+        (recipe, held_out, metric, skill(*targets_and_scores(part), pd.factorize(part["batch"])[0]))
         for (recipe, held_out), part in predictions.groupby(["recipe", "held_out"], sort=False)
     ]
     return pd.DataFrame(rows, columns=["recipe", "held_out", "metric", "value"])

@@ -10,7 +10,7 @@ from ..design import codes, independent_columns, members, model_matrix
 from ..linear import group_residuals
 from ..ranks import centred_ranks
 
-LEAST_PREVALENCE = 0.1
+TESTED_PREVALENCE = 0.1
 FALSE_DISCOVERY_RATE = 0.05
 
 

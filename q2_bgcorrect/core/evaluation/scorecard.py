@@ -17,7 +17,7 @@ from ..recipe import UNCORRECTED, Recipe
 from ..table import Scale, Table
 from . import replicates as fachrul
 from .design_check import check_design
-from .false_signal import Associations
+from .false_signal import Associations, Protection, check_protection
 from .folds import LODO, Fold, folds_of
 from .lodo import Protocol, predict_fold
 from .prediction_scores import score_predictions
@@ -102,9 +102,16 @@ class Scorer:
         return row
 
     def false_signal(self, recipe: Recipe | None, part: Table) -> Row:
-        if not self.associations:
-            return {}
-        return false_signal_scores(self.associations, recipe, part)
+        checks = (
+            check_protection(recipe, self.table, self.design, self.random_seed) if recipe else []
+        )
+        row = protection_scores(checks)
+        if self.associations:
+            name = self.associations.phenotype.name
+            found = next((c.protected for c in checks if c.column == name), None)
+            found = found or self.associations.false_signal(part)
+            row |= {"false_associations": found.associations, "false_positive_rate": found.rate}
+        return row
 
     def lodo(self, recipe: Recipe) -> Row:
         """Always with nothing protected, since held-out samples have no labels."""
@@ -129,14 +136,16 @@ class Scorer:
         return {f"lodo_{scores['metric'][0]}": scores["value"].mean()}
 
 
-def false_signal_scores(associations: Associations, recipe: Recipe | None, part: Table) -> Row:
-    blind = None
-    if recipe is not None and associations.is_protected_by(recipe):
-        found, blind = associations.protected_false_signal(recipe)
-    else:
-        found = associations.false_signal(part)
-    row = {"false_associations": found.associations, "false_positive_rate": found.rate}
-    return row | ({"false_positive_rate_unprotected": blind.rate} if blind else {})
+def protection_scores(checks: Sequence[Protection]) -> Row:
+    """Of the protected column that fares worst."""
+    if not checks:
+        return {}
+    worst = max(checks, key=lambda check: check.excess)
+    return {
+        "shuffled_column": worst.column,
+        "false_positive_rate_protected": worst.protected.rate,
+        "false_positive_rate_unprotected": worst.unprotected.rate if worst.unprotected else np.nan,
+    }
 
 
 def score_recipes(
@@ -162,4 +171,5 @@ def score_recipes(
         except InputError as error:
             row["not_run"] = " ".join(str(error).split("\n\n")[0].split())
         rows.append(row)
-    return pd.DataFrame(rows).assign(samples=table.shape[0], advice=scorer.check.advice.value)
+    scores = pd.DataFrame(rows).fillna({"shuffled_column": ""})
+    return scores.assign(samples=table.shape[0], advice=scorer.check.advice.value)

@@ -15,7 +15,7 @@ from ..parallel import pmap
 from ..progress import Progress
 from ..recipe import Recipe
 from ..table import Scale, Table
-from .rank_tests import LEAST_PREVALENCE, SortedCells, discoveries
+from .rank_tests import TESTED_PREVALENCE, SortedCells, discoveries
 
 FRACTIONS = (0.0, 0.25, 0.5, 0.75, 1.0)
 FEWEST_PER_GROUP, MOST_PER_GROUP = 3, 200
@@ -114,7 +114,7 @@ def titrate(
         if recipe.correction and recipe.correction.gives is Scale.UNCONSTRAINED:
             raise InputError(f"{recipe.name} gives axes, so it leaves no features to test.")
         recipe.check(table, design)
-    common = table.feature_ids[common_features(table, LEAST_PREVALENCE)]
+    common = table.feature_ids[common_features(table, TESTED_PREVALENCE)]
     drawn = np.unique(np.concatenate([[*d.cases, *d.controls, *d.foreign] for d in draws]))
     counts, kept, baseline, progress = [], [], None, Progress("Titration")
     for recipe in recipes:

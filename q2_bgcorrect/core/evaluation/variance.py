@@ -16,6 +16,7 @@ from .subsample import MOST_SAMPLES, seeded_rows
 
 BRAY_CURTIS, AITCHISON = "Bray-Curtis", "Aitchison"
 SIGNIFICANT = 0.05
+FEWEST_SUBJECTS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,7 @@ class Effects:
     phenotype: dict[str, Statistic]  # R-squared within batches. Empty if it cannot be had.
     accuracy: Accuracy
     gowers: dict[str, Gower]
+    sample_ids: pd.Index  # Of the samples that were measured.
 
     @property
     def batch_is_detectable(self) -> bool:
@@ -40,6 +42,16 @@ def measured_rows(batch: pd.Series, random_seed: int) -> np.ndarray:
     return rows[paired] if len(rows) < len(batch) and len(set(drawn[paired])) > 1 else rows
 
 
+def _independent_rows(design: Design) -> np.ndarray:
+    """Where a subject's repeats stay in one batch, they are one observation, so one is kept."""
+    batch, subjects = design.need("batch"), design.replicates
+    if subjects is not None and subjects.nunique() >= FEWEST_SUBJECTS:
+        groups = batch.groupby(subjects, observed=True)
+        if (groups.nunique()[groups.size() > 1] == 1).mean() >= 0.5:
+            return np.flatnonzero(~pd.DataFrame({0: subjects, 1: batch}).duplicated())
+    return np.arange(len(batch))
+
+
 class Yardstick:
     """Measures a table and its corrections alike: on the same samples, with one pseudocount."""
 
@@ -54,7 +66,9 @@ class Yardstick:
         return table.take(self.rows).take_features(self.features)
 
     def effects(self, part: Table, tested: bool = False) -> Effects:
-        batch, phenotype = self.design.need("batch"), self.design.phenotype
+        rows = _independent_rows(self.design)
+        part, design = part.take(rows), self.design.take(rows)
+        batch, phenotype = design.need("batch"), design.phenotype
         seed = self.random_seed if tested else None
         matrices = {
             BRAY_CURTIS: braycurtis(part.proportions().values),
@@ -68,6 +82,5 @@ class Yardstick:
             columns = prune(phenotype.iloc[known]), prune(batch.iloc[known])
             tests = {k: permanova(Gower.of(d, known), *columns, seed) for k, d in matrices.items()}
             on_phenotype = {k: test for k, test in tests.items() if np.isfinite(test.value)}
-        return Effects(
-            on_batch, on_phenotype, batch_accuracy(part, batch, self.random_seed), gowers
-        )
+        accuracy = batch_accuracy(part, batch, self.random_seed)
+        return Effects(on_batch, on_phenotype, accuracy, gowers, part.sample_ids)

@@ -18,6 +18,7 @@ BATCH_MEASURES = {
 LEAST_BIOLOGY_KEPT = 0.75  # Of the phenotype's variance against that which nothing explains.
 LEAST_ASSOCIATIONS_KEPT = 0.6
 TOLERATED_FALSE_RATE = 0.08  # The share of features with p < 0.05, where 0.05 is right.
+POOLABLE_FALSE_RATE = 0.15
 WORTHWHILE = 0.1  # The least share of the batch effect that a recommended recipe removes.
 # Measures that should not fall, with their names and the fall that counts.
 FALLS = {
@@ -51,9 +52,10 @@ def _worse(before: pd.Series, after: pd.Series) -> Iterator[tuple[str, str]]:
             before.get("phenotype_p", 1) < SIGNIFICANT and old > 1.5 * before["phenotype_r2_chance"]
         )
         if clear and left < LEAST_BIOLOGY_KEPT * signal:
+            harm = "erased" if left < signal / 2 else "weakened"
             yield (
                 key,
-                f"Biology erased on {distance}: phenotype R² fell from {old:.1%} to {new:.1%}.",
+                f"Biology {harm} on {distance}: phenotype R² fell from {old:.2%} to {new:.2%}.",
             )
     old, new = pair("batch_accuracy")
     if new > max(old, before["batch_accuracy_chance"]) + accuracy_margin(
@@ -69,18 +71,21 @@ def _worse(before: pd.Series, after: pd.Series) -> Iterator[tuple[str, str]]:
             yield key, f"Worse by {name}: {old:.2f} became {new:.2f}."
     old, new = pair(key := "false_positive_rate")
     if manufactured := manufactured_signal(after):
-        yield key, manufactured
+        yield "false_positive_rate_protected", manufactured
     elif new > max(TOLERATED_FALSE_RATE, 1.25 * old):
         yield key, f"More false signal: {new:.0%} of null tests pass at 5%, against {old:.0%}."
 
 
 def manufactured_signal(row: pd.Series) -> str | None:
-    rate, blind = (row.get(f"false_positive_rate{end}", np.nan) for end in ("", "_unprotected"))
-    if not (rate > TOLERATED_FALSE_RATE and rate > 1.25 * blind):
+    rate, blind = (
+        row.get(f"false_positive_rate_{end}", np.nan) for end in ("protected", "unprotected")
+    )
+    if not rate > np.fmax(TOLERATED_FALSE_RATE, 1.25 * blind):
         return None
+    against = "where 5% should" if np.isnan(blind) else f"against {blind:.0%} unprotected"
     return (
-        f"Protecting the phenotype manufactures signal: with shuffled labels, {rate:.0%} of "
-        f"features pass at p < 0.05, against {blind:.0%} unprotected."
+        f"Protecting '{row['shuffled_column']}' manufactures signal: with shuffled labels, "
+        f"{rate:.0%} of features pass at p < 0.05, {against}."
     )
 
 
@@ -89,14 +94,17 @@ def flags(before: pd.Series, after: pd.Series) -> dict[str, str]:
     return dict(_worse(before, after))
 
 
-def batch_removed(before: pd.Series, after: pd.Series) -> float:
-    """The mean share of the way to chance, over the batch measures that were above it."""
-    shares = [
-        np.clip((before[key] - after[key]) / (before[key] - before[chance]), -1, 1)
+def shares_removed(before: pd.Series, after: pd.Series) -> dict[str, float]:
+    """The share of the way to chance, for each batch measure that was clearly above it."""
+    return {
+        key: float(np.clip((before[key] - after[key]) / (before[key] - before[chance]), -1, 1))
         for key, chance in BATCH_MEASURES.items()
-        if before[key] > 1.2 * before[chance]
-    ]
-    return float(np.mean(shares)) if shares else 0.0
+        if before[key] > before[chance] + 0.2 * min(before[chance], 1 - before[chance])
+    }
+
+
+def batch_removed(before: pd.Series, after: pd.Series) -> float:
+    return float(np.mean(list(shares_removed(before, after).values()) or [0.0]))
 
 
 def judge(scores: pd.DataFrame) -> pd.DataFrame:

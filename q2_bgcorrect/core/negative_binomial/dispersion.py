@@ -33,33 +33,39 @@ def _count_terms(cells: Cells, grid: np.ndarray) -> np.ndarray:
 def profile(
     cells: Cells, means: np.ndarray, adjust_for: Model | None, grid: np.ndarray = GRID
 ) -> np.ndarray:
-    """Features x grid: the log-likelihood at these means, less half the log information."""
+    """Features x grid: the log-likelihood at these means, less half the log information.
+
+    The grid has an odd number of points.
+    """
     counts = cells.weigh(np.array(cells.counts))
     result = _count_terms(cells, grid) + (counts * np.log(means)).sum(axis=0)[:, None]
     spread, work = np.empty_like(means), np.empty_like(means)
-    for column, dispersion in zip(result.T, grid, strict=True):
+    adjustments = []
+    for place, (column, dispersion) in enumerate(zip(result.T, grid, strict=True)):
         np.add(means, 1 / dispersion, out=spread)
         spread *= dispersion
         np.log(spread, out=work)
         column -= np.einsum("ij,ij->j", work, counts) + cells.weigh(work).sum(axis=0) / dispersion
-        if adjust_for is not None:
+        if adjust_for is not None and place % 2 == 0:  # It is smooth, and the costliest part.
             weights = cells.weigh(np.divide(means, spread, out=work))
-            column -= adjust_for.log_determinant(weights, cells.prior) / 2
-    return result
+            adjustments.append(adjust_for.log_determinant(weights, cells.prior) / 2)
+    return (
+        result - np.transpose(adjustments) @ _spline(len(adjustments), 2) if adjustments else result
+    )
 
 
 @cache
-def _spline(n_points: int) -> np.ndarray:
+def _spline(n_points: int, per_step: int) -> np.ndarray:
     """The matrix that takes values on a grid to their cubic spline on a finer one."""
     from scipy.interpolate import CubicSpline
 
-    fine = np.arange((n_points - 1) * POINTS_PER_STEP + 1) / POINTS_PER_STEP
+    fine = np.arange((n_points - 1) * per_step + 1) / per_step
     return CubicSpline(np.arange(n_points), np.eye(n_points))(fine).T
 
 
 def maximise(profiles: np.ndarray, grid: np.ndarray = GRID) -> tuple[np.ndarray, np.ndarray]:
     """Each row's best dispersion, and the height there. The grid must double at each step."""
-    spline = _spline(len(grid))
+    spline = _spline(len(grid), POINTS_PER_STEP)
     places, heights = np.empty(len(profiles)), np.empty(len(profiles))
     for rows in blocks(len(profiles), spline.shape[1]):
         curves = profiles[rows] @ spline

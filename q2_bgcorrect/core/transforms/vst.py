@@ -20,7 +20,7 @@ OUTLYING = (1e-4, 15.0)  # Dispersions outside these multiples of the trend do n
 def _dispersions(counts: np.ndarray, sizes: np.ndarray, means: np.ndarray) -> np.ndarray:
     """Each feature's own, or 0 if it varies no more than a Poisson variable."""
     largest = max(10, len(sizes))
-    grid = GRID[0] * 2.0 ** np.arange(np.ceil(np.log2(largest / GRID[0])) + 1)
+    grid = GRID[0] * 2.0 ** np.arange(2 * np.ceil(np.log2(largest / GRID[0]) / 2) + 1)
     model = Model.of(sizes, None)
 
     def best(part: slice) -> np.ndarray:
