@@ -45,10 +45,18 @@ def test_text_keeps_twelve_digits_at_any_magnitude_and_every_id(tmp_path):
     pairs[:6] = [0, 1, 0.1, 1000, 1 - 1e-16, 9.9999999999996]
     distances, path = Distances(squareform(pairs), pd.Index(HOSTILE)), tmp_path / "matrix.tsv"
     write_distances(path, distances)
-    theirs, ours = skbio.DistanceMatrix.read(str(path), format="lsmat"), read_distances(path)
+    theirs, ours = (
+        skbio.DistanceMatrix.read(str(path), format="lsmat", verify=False),
+        read_distances(path),
+    )
     assert list(theirs.ids) == list(ours.sample_ids) == HOSTILE
     np.testing.assert_allclose(theirs.data, distances.values, 1e-12)
     np.testing.assert_allclose(ours.values, theirs.data, 1e-14)
+
+
+def test_a_matrix_with_commas_is_told_to_use_tabs(tmp_path):
+    with pytest.raises(InputError, match="separated by tabs"):
+        imported(",a,b\na,0,1\nb,1,0\n", tmp_path).view(Distances)
 
 
 def imported(text, folder):

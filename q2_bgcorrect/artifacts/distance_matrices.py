@@ -30,7 +30,8 @@ def read_distances(path: Path) -> Distances:
         lines = _content_lines(file)
         header = next(line for line in lines if not line.lstrip().startswith(b"#") or line[0] == 9)
         ids = pd.Index([name.strip() for name in header.decode().split("\t")[1:]], dtype=object)
-        size = len(ids)
+        if not (size := len(ids)):
+            raise InputError("The distance matrix must be separated by tabs. Import it as a TSV.")
         require_memory(8 * size**2, f"A distance matrix of {size:,} samples", FEWER_SAMPLES)
         values = np.empty((size, size))
 

@@ -16,8 +16,8 @@ PERCENT, PERCENT_FINE, COUNT, DECIMAL = "{:.0%}", "{:.1%}", "{:,.0f}", "{:.2f}"
 # For each group of measures: its caption, and each column's heading and format.
 GROUPS = {
     "Batch removed": (
-        "PERMANOVA R² of the batch, on proportions, and a random forest's cross-validated accuracy at naming it. "
-        "Each should fall towards chance.",
+        "PERMANOVA R² of the batch, on proportions, and a random forest's cross-validated "
+        "accuracy at naming it. Each should fall towards chance.",
         {
             "batch_r2_braycurtis": ("Batch R², Bray-Curtis", PERCENT_FINE),
             "batch_r2_aitchison": ("Batch R², Aitchison", PERCENT_FINE),
