@@ -126,6 +126,7 @@ def _make(filename: str, size: str) -> None:
 def run_measured(command: list[str], folder: Path) -> tuple[float, float, str]:
     """Seconds, peak gigabytes and the standard output of a command that must succeed."""
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
         process = subprocess.Popen(

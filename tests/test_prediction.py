@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import artifact, assert_close, export, read_tsv, run, shared_frame, shared_metadata
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.metrics import roc_auc_score
+from sklearn.tree import DecisionTreeClassifier
 
-from q2_bgcorrect.core.design import Design, members
+from q2_bgcorrect.core.design import Design, codes, members
 from q2_bgcorrect.core.errors import InputError
-from q2_bgcorrect.core.evaluation import folds, learners, lodo
+from q2_bgcorrect.core.evaluation import folds, forest, learners, lodo
 from q2_bgcorrect.core.evaluation.prediction_scores import against_baseline, score_predictions
 from q2_bgcorrect.core.recipe import Recipe, recipe_names
 from q2_bgcorrect.core.simulate import simulate_studies
@@ -94,18 +96,28 @@ def test_auc_matches_scikit_learn_with_ties_and_several_classes():
 
 @pytest.mark.parametrize("min_split", [5, 10])
 def test_a_tree_cut_back_is_the_tree_grown_with_that_minimum_split(min_split):
-    from sklearn.ensemble import RandomForestClassifier
-
     rng = np.random.default_rng(0)
-    values, others = rng.normal(size=(200, 1)), rng.normal(size=(50, 1))
-    labels = (values[:, 0] + rng.normal(size=200) > 0).astype(int)
+    values, others = rng.normal(size=(2, 200, 1)).astype(np.float32)
+    labels = values[:, 0] + rng.normal(size=200) > 0
     full, grown = (
-        RandomForestClassifier(20, min_samples_split=split, random_state=0).fit(values, labels)
+        DecisionTreeClassifier(min_samples_split=split).fit(values, labels)
         for split in (2, min_split)
     )
-    assert_close(
-        learners.votes(full, others, min_split, 2).mean(axis=0), grown.predict_proba(others), 1e-12
+    shares = full.tree_.value[forest.cut_back(full.tree_, full.apply(others), min_split), 0]
+    assert_close(shares / shares.sum(axis=1, keepdims=True), grown.predict_proba(others), 1e-12)
+
+
+@pytest.mark.parametrize("extra", [False, True])
+def test_the_forest_predicts_as_scikit_learns_does(extra):
+    values, labels = STUDIES.table.proportions().values, codes(DESIGN.batch)
+    theirs = (ExtraTreesClassifier if extra else RandomForestClassifier)(
+        500, criterion="entropy", min_samples_leaf=5, random_state=0
     )
+    expected = theirs.fit(values[:120], labels[:120]).predict_proba(values[120:])
+    ours = forest.Forest(5, 0, extra).predictions(
+        values[:120], np.eye(4)[labels[:120]], values[120:], [500]
+    )
+    assert_close(ours[0, 0], expected, 0.08)
 
 
 def test_the_verdict_tells_a_steady_gain_from_noise():

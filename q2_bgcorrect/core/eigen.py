@@ -68,7 +68,7 @@ def top_eigenpairs(
     `tolerance` bounds each residual, relative to the largest eigenvalue.
     """
     progress = Progress("Finding components")
-    start = np.random.default_rng(0).standard_normal((size, count + SPARE_VECTORS))
+    start = np.random.default_rng(0).standard_normal((size, max(count + 2, SPARE_VECTORS)))
     for step, (basis, images, projected) in enumerate(block_lanczos(apply, start)):
         if step > 10 and step % 3 and len(projected) < size:
             continue  # By now a test of convergence costs as much as a step.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .eigen import axis_signs, top_eigenpairs, top_eigenpairs_dense
-from .parallel import PRODUCT_CELLS, matmul, sum_over_rows
+from .parallel import CACHE_CELLS, PRODUCT_CELLS, matmul, sum_over_rows
 
 LARGEST_DENSE = 1000  # Past this many samples and features, iteration beats a Gram matrix.
 NEGLIGIBLE_VARIANCE = 1e-12
@@ -47,22 +47,28 @@ def principal_components(values: np.ndarray, count: int, tolerance: float = 1e-9
         return parts.T - np.outer(means, scores.sum(axis=0))
 
     by_samples = n_samples <= n_features
-    if min(n_samples, n_features) <= max(LARGEST_DENSE, 10 * count):
-        tall = values.T if by_samples else values
+    tall = values.T if by_samples else values
+
+    def gram_product(vectors: np.ndarray) -> np.ndarray:
+        """Each block is multiplied both ways while it is in the cache."""
+
+        def of_block(part: slice) -> np.ndarray:
+            shift = np.outer(means[part], vectors.sum(axis=0)) if by_samples else means @ vectors
+            inner = (tall[part] @ vectors - shift).T
+            centre = inner @ means[part, None] if by_samples else np.outer(inner.sum(axis=1), means)
+            return inner @ tall[part] - centre
+
+        return sum_over_rows(tall.shape, of_block, max(2 * CACHE_CELLS, 64 * tall.shape[1])).T
+
+    if tall.shape[1] <= max(LARGEST_DENSE, 10 * count):
         gram = sum_over_rows(
             tall.shape,
             lambda part: _gram(tall[part] - (means[part, None] if by_samples else means)),
             PRODUCT_CELLS,
         )
         squares, vectors = top_eigenpairs_dense(gram, count)
-    elif by_samples:
-        squares, vectors = top_eigenpairs(
-            lambda v: project(back_project(v)), n_samples, count, tolerance
-        )
     else:
-        squares, vectors = top_eigenpairs(
-            lambda v: back_project(project(v)), n_features, count, tolerance
-        )
+        squares, vectors = top_eigenpairs(gram_product, tall.shape[1], count, tolerance)
 
     real = squares > NEGLIGIBLE_VARIANCE * max(
         total, NEGLIGIBLE_VARIANCE * n_samples * (means @ means)

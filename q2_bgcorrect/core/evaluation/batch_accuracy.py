@@ -9,15 +9,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..design import codes
+from ..design import codes, indicators
 from ..errors import InputError
 from ..parallel import pmap
 from ..table import Scale, Table, close
+from .forest import Forest
 from .subsample import deal, labelled_rows
 
 MOST_CLASSES = 50
 FOLDS = 5
 TREES = 50
+MIN_LEAF = 3
 
 
 @dataclass(frozen=True)
@@ -34,18 +36,17 @@ def accuracy_margin(n_samples: int) -> float:
 
 def batch_accuracy(table: Table, batch: pd.Series, random_seed: int = 0) -> Accuracy:
     """Cross-validated accuracy, on the samples with a label, or a seeded subsample of them."""
-    from sklearn.ensemble import RandomForestClassifier
-
     rows = labelled_rows(batch, random_seed)
     values = close(table.values[rows]) if table.scale is Scale.COUNTS else table.values[rows]
     features, labels = values.astype(np.float32), codes(batch)[rows]
+    targets = indicators(batch.iloc[rows])
     fold_of = deal(table.sample_ids[rows], labels, FOLDS, random_seed)
 
     def correct_in(fold: int) -> int:
         test = fold_of == fold
-        forest = RandomForestClassifier(TREES, min_samples_leaf=3, random_state=random_seed)
-        forest.fit(np.asfortranarray(features[~test]), labels[~test])
-        return (forest.predict(features[test]) == labels[test]).sum()
+        forest = Forest(MIN_LEAF, random_seed)
+        votes = forest.predictions(features[~test], targets[~test], features[test], [TREES])
+        return (votes[0, 0].argmax(axis=1) == labels[test]).sum()
 
     correct = sum(pmap(correct_in, np.unique(fold_of)))
     return Accuracy(correct / len(labels), np.bincount(labels).max() / len(labels), len(labels))

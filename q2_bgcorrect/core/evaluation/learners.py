@@ -1,7 +1,7 @@
 """Models that predict a phenotype, and their tuning on a validation split."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,9 @@ from ..columns import is_labels
 from ..design import Design, codes, indicators
 from ..errors import InputError
 from ..linear import group_residuals
-from ..parallel import current_threads, matmul
+from ..parallel import matmul
 from ..ranks import centred_ranks
+from .forest import Forest
 from .subsample import deal, seeded_rows
 
 FOREST, EXTRA_TREES, RIDGE, LASSO = MODELS = "forest", "extra-trees", "ridge", "lasso"
@@ -105,26 +106,6 @@ def _linear_path(
     return [means + others @ slopes[:, step] for step in range(len(penalties))]
 
 
-def votes(forest: Any, others: np.ndarray, min_split: int, width: int) -> np.ndarray:
-    """Trees x samples x targets, as if no node of fewer than `min_split` samples were split."""
-    result = np.zeros((len(forest.estimators_), len(others), width))
-    others = np.ascontiguousarray(others, np.float32)
-    for vote, estimator in zip(result, forest.estimators_, strict=True):
-        tree, nodes = estimator.tree_, estimator.tree_.apply(others)
-        small = np.flatnonzero((tree.n_node_samples < min_split) & (tree.children_left >= 0))
-        if len(small):
-            above = np.arange(tree.node_count)
-            above[tree.children_left[small]] = above[tree.children_right[small]] = small
-            for _ in range(min_split):
-                nodes = above[nodes]
-        leaves = tree.value[nodes, 0]
-        if width == 1:
-            vote[:] = leaves
-        else:
-            vote[:, forest.classes_] = leaves / leaves.sum(axis=1, keepdims=True)
-    return result
-
-
 @dataclass(frozen=True)
 class Learner:
     model: str = FOREST
@@ -151,29 +132,16 @@ class Learner:
         ranks = np.array([np.searchsorted(known, column) for known, column in pairs], np.float32).T
         return ranks[: len(values)], ranks[len(values) :]
 
-    def _grow(self, values: np.ndarray, targets: np.ndarray) -> Any:
-        from sklearn import ensemble
-
-        kind = "RandomForest" if self.model == FOREST else "ExtraTrees"
-        numeric = targets.shape[1] == 1
-        forest = getattr(ensemble, kind + ("Regressor" if numeric else "Classifier"))(
-            self.trees,
-            criterion="squared_error" if numeric else "entropy",
-            max_features="sqrt",
-            min_samples_split=self.min_split,
-            min_samples_leaf=self.min_leaf,
-            random_state=self.random_seed,
-            n_jobs=current_threads(),
-        )
-        outcomes = targets[:, 0] if numeric else targets.argmax(axis=1)
-        return forest.fit(np.asfortranarray(values, np.float32), outcomes)
+    def _forest(self, min_leaf: int) -> Forest:
+        return Forest(min_leaf, self.random_seed, self.model == EXTRA_TREES)
 
     def predict(self, values: np.ndarray, targets: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Fit on `values`, and score `others`."""
         if self.is_linear:
             return _linear_path(self.model, np.array([self.penalty]), values, targets, others)[0]
         values, others = self._as_seen(values, others)
-        return votes(self._grow(values, targets), others, 0, targets.shape[1]).mean(axis=0)
+        forest = self._forest(self.min_leaf)
+        return forest.predictions(values, targets, others, [self.trees], [self.min_split])[0, 0]
 
     def validate(self, task: Task, values: np.ndarray) -> float:
         *data, truth = task.split(values)
@@ -193,11 +161,9 @@ class Learner:
         # a larger minimum split is its trees cut back, which changes nothing up to twice the leaf.
         scores, (fitted, checked) = {}, self._as_seen(fitted, checked)
         for leaf in MIN_LEAVES:
-            largest = replace(self, trees=max(TREES), min_split=2, min_leaf=leaf)
-            forest = largest._grow(fitted, targets)
-            for split in (s for s in MIN_SPLITS if s == 2 or s > 2 * leaf):
-                by_tree = votes(forest, checked, split, targets.shape[1])
-                for trees in TREES:
-                    candidate = replace(largest, trees=trees, min_split=split)
-                    scores[candidate] = skill(truth, by_tree[:trees].mean(axis=0))
+            splits = [split for split in MIN_SPLITS if split == 2 or split > 2 * leaf]
+            grid = self._forest(leaf).predictions(fitted, targets, checked, TREES, splits)
+            for (row, trees), (column, split) in product(enumerate(TREES), enumerate(splits)):
+                candidate = replace(self, trees=trees, min_split=split, min_leaf=leaf)
+                scores[candidate] = skill(truth, grid[row, column])
         return max(scores, key=scores.__getitem__)
