@@ -15,7 +15,7 @@ NOTABLE_CHANGE = 0.1
 
 def _finding(omegas: pd.Series, ncc: pd.DataFrame, groups: pd.Series | None) -> tuple[str, Tone]:
     among = "Samples" if groups is None else f"Replicates of one '{groups.name}'"
-    others = ncc.drop(None if groups is None else groups.name, errors="ignore").dropna()
+    others = ncc.dropna()
     closest = ""
     if len(others):
         last = others.iloc[:, -1]
@@ -54,7 +54,9 @@ def rle_report(
         titles,
     )
     omegas = pd.Series([omega_rle(box, groups) for box in boxes.values()], titles)
-    report = Report("Relative log expression", *_finding(omegas, ncc, groups))
+    # With replicates, any column that goes with their biology would win, so only named ones count.
+    suspects = ncc.loc[[c.name for c in sources]] if named else ncc
+    report = Report("Relative log expression", *_finding(omegas, suspects, groups))
 
     positions = [list(columns).index(column.name) for column in named] or [0]
     data = {
@@ -81,6 +83,10 @@ def rle_report(
     )
     report.download("scores.tsv", scores.rename_axis("measure"), "This table.")
     for (title, box), suffix in zip(boxes.items(), ("", "-after"), strict=False):
-        report.download(f"rle{suffix}.tsv", box.rename_axis("sample-id"), f"The boxes. {title}")
+        report.download(
+            f"rle{suffix}.tsv",
+            box.rename_axis("sample-id"),
+            f"The boxes {title.lower()}".strip() + ".",
+        )
     report.notes(notes)
     return report

@@ -121,7 +121,7 @@ class Learner:
 
     def describe(self) -> str:
         if self.is_linear:
-            return f"{self.model}, relative penalty {self.penalty:.2g}"
+            return f"{self.model}, relative penalty {self.penalty:.3g}"
         return f"{self.model}, {self.trees} trees, split {self.min_split}, leaf {self.min_leaf}"
 
     def _as_seen(self, values: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

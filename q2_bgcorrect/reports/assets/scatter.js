@@ -37,9 +37,9 @@ bgcorrect.widgets.scatter = (view, { ids, columns, first, panels }) => {
     const numeric = column && !column.levels;
     const layout = {
       height: 30 + down * (across === 3 ? 380 : 480),
-      grid: { rows: down, columns: across, pattern: "independent", xgap: 0.18, ygap: 0.25 },
+      grid: { rows: down, columns: across, pattern: "independent", xgap: across === 3 ? 0.34 : 0.2, ygap: 0.25 },
       showlegend: true,
-      legend: numeric ? { y: 0, yanchor: "bottom" } : { title: { text: column?.name } },
+      legend: numeric ? { y: 0, yanchor: "bottom" } : { title: { text: column?.name }, tracegroupgap: 0 },
       coloraxis: { colorscale: "Viridis",
         colorbar: { title: { text: column?.name }, thickness: 14, len: 0.85, y: 1, yanchor: "top" } },
       annotations: [],
