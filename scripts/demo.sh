@@ -17,7 +17,7 @@ PYTHON
 (
   set -x
   qiime bgcorrect correct --i-table table.qza --m-metadata-file metadata.tsv \
-    --p-batch study --p-phenotype disease \
+    --p-batch study --p-phenotype disease --p-replicates subject \
     --o-corrected-table corrected.qza --o-visualization report.qzv
 )
 rm -rf report

@@ -34,13 +34,19 @@ def accuracy_margin(n_samples: int) -> float:
     return max(0.05, 1 / np.sqrt(n_samples))
 
 
-def batch_accuracy(table: Table, batch: pd.Series, random_seed: int = 0) -> Accuracy:
-    """Cross-validated accuracy, on the samples with a label, or a seeded subsample of them."""
+def batch_accuracy(
+    table: Table, batch: pd.Series, random_seed: int = 0, subjects: pd.Series | None = None
+) -> Accuracy:
+    """Cross-validated accuracy, on the samples with a label, or a seeded subsample of them.
+
+    A subject stays in one fold, since its repeats in other batches would mislead the forest.
+    """
     rows = labelled_rows(batch, random_seed)
     values = close(table.values[rows]) if table.scale is Scale.COUNTS else table.values[rows]
     features, labels = values.astype(np.float32), codes(batch)[rows]
     targets = indicators(batch.iloc[rows])
-    fold_of = deal(table.sample_ids[rows], labels, FOLDS, random_seed)
+    units = subjects.iloc[rows] if subjects is not None and subjects.nunique() >= FOLDS else None
+    fold_of = deal(table.sample_ids[rows], labels, FOLDS, random_seed, units)
 
     def correct_in(fold: int) -> int:
         test = fold_of == fold

@@ -82,5 +82,5 @@ class Yardstick:
             columns = prune(phenotype.iloc[known]), prune(batch.iloc[known])
             tests = {k: permanova(Gower.of(d, known), *columns, seed) for k, d in matrices.items()}
             on_phenotype = {k: test for k, test in tests.items() if np.isfinite(test.value)}
-        accuracy = batch_accuracy(part, batch, self.random_seed)
+        accuracy = batch_accuracy(part, batch, self.random_seed, design.replicates)
         return Effects(on_batch, on_phenotype, accuracy, gowers, part.sample_ids)
