@@ -156,7 +156,7 @@ def test_small_batches_with_no_effect_are_moved_little():
     after = QuantileMatch().fit_transform(studies.table, design_of(studies)).values
     assert np.count_nonzero(after) > 0.98 * np.count_nonzero(before)
     clear = (before > 20) & (after > 0)
-    assert np.log(after[clear] / before[clear]).std() < 0.4  # Samples differ with an SD of 1.
+    assert np.log(after[clear] / before[clear]).std() < 0.25
 
 
 def test_one_odd_batch_does_not_drag_the_others():

@@ -22,6 +22,7 @@ PROTECTED_T_SQUARED = 2.0  # A protected effect with a smaller t^2 is taken for 
 CURVE_NOISE = 2.0  # Chance puts a curve of m values about this many variances / m from its target.
 CLEAR_GAP = 3.0  # A feature's own gap counts once it is this many times what chance gives.
 LOWER_QUARTILE = 0.5  # Of the gaps that chance gives, against their mean.
+LONG_CURVE = 10
 PRIOR_DEGREES = 5  # The weight of all features' variance in each one's.
 
 
@@ -68,7 +69,9 @@ class QuantileMatch(Correction):
             shares.shape, lambda part: _midmean(stacked[part], weights[part]), 1 << 13
         )
 
-        squares = (self.knots_.var(axis=2) * self.detected_).sum(axis=0)
+        squares = np.sum(
+            pmap(lambda rows: _log_squares(table.values[rows]), groups.values()), axis=0
+        )
         degrees = np.maximum(self.detected_ - 1, 0).sum(axis=0)
         usual = max(squares.sum() / max(degrees.sum(), 1), 1e-6)
         self.variances_ = (squares + PRIOR_DEGREES * usual) / (degrees + PRIOR_DEGREES)
@@ -91,8 +94,9 @@ class QuantileMatch(Correction):
         gaps = np.square(curves.knots - target).mean(axis=1)
         noise = CURVE_NOISE * self.variances_ / np.maximum(curves.detected, 1)
         known = self.matched_ & (curves.detected > 0)
-        if known.any():  # Batches of the same subjects agree far better than chance.
-            noise *= np.clip(np.quantile((gaps / noise)[known], 0.25) / LOWER_QUARTILE, 0.01, 1)
+        # Batches of the same subjects agree far better than chance, which long curves can show.
+        if len(ratios := (gaps / noise)[known & (curves.detected >= LONG_CURVE)]) >= LONG_CURVE:
+            noise *= np.clip(np.quantile(ratios, 0.25) / LOWER_QUARTILE, 0.01, 1)
         typical = np.average(gaps - noise, weights=known * curves.detected + 1e-12)
         signal = np.maximum(np.maximum(gaps - CLEAR_GAP * noise, typical), 0)
         return signal / (signal + noise) * known
@@ -131,6 +135,14 @@ class QuantileMatch(Correction):
             "quantile-match is new in q2-bgcorrect, and has not been peer reviewed. It builds on "
             "quantile normalisation, which the citation describes."
         ]
+
+
+def _log_squares(abundances: np.ndarray) -> np.ndarray:
+    """Each feature's sum of squares of its detected log proportions, about their mean."""
+    cells, width = Detections.of(abundances), abundances.shape[1]
+    sizes, sums = (np.bincount(cells.features, weights, width) for weights in (None, cells.logs))
+    gaps = cells.logs - (sums / np.maximum(sizes, 1))[cells.features]
+    return np.bincount(cells.features, gaps**2, width)
 
 
 def _midmean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
