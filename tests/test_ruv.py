@@ -242,3 +242,17 @@ def test_the_rle_report_gives_rs_omega(tmp_path):
     )
     scores = read_tsv(export(report.visualization, tmp_path) / "scores.tsv")["value"]
     assert_close(scores["Omega_RLE"], case.metrics["clr", "omega-rle"], 1e-3)
+
+
+@pytest.mark.parametrize("names", [["subject"], ["noise"], ["noise", "study", "subject"]])
+def test_ncc_is_one_less_the_root_mean_square_canonical_correlation(names, simulation):
+    table = simulation.table
+    boxes = measures.relative_log_expression(measures.natural_logs(table), table.sample_ids)
+    sources = Design.from_metadata(
+        simulation.metadata, table.sample_ids, confounders=names
+    ).confounders
+    shapes = np.column_stack([boxes["median"], boxes["upper quartile"] - boxes["lower quartile"]])
+    correlations = canonical_correlations(
+        shapes, pd.get_dummies(sources, drop_first=True).astype(float)
+    )
+    assert_close(measures.ncc_rle(boxes, sources), 1 - np.sqrt(np.mean(correlations**2)), 1e-9)

@@ -193,6 +193,27 @@ def centred_basis(variables: pd.DataFrame) -> np.ndarray:
     return np.linalg.qr(matrix - matrix.mean(axis=0))[0] if matrix.size else matrix
 
 
+def groups_and_terms(variables: Sequence[pd.Series], size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The codes of the column with the most levels, and model columns for what the others add.
+
+    Groups cost nothing to fit, so a column may have thousands of levels.
+    """
+    widest = max(filter(is_labels, variables), key=pd.Series.nunique, default=None)
+    groups = np.zeros(size, np.intp) if widest is None else codes(widest)
+    others = [column for column in variables if column is not widest]
+    matrix = encode(pd.DataFrame(dict(enumerate(others)))) if others else np.empty((size, 0))
+    return groups, matrix[:, independent_columns(matrix, groups)]
+
+
+def explained_squares(values: np.ndarray, variables: pd.DataFrame) -> tuple[np.ndarray, int]:
+    """Each column's sum of squares that the variables explain, and their degrees of freedom."""
+    groups, terms = groups_and_terms([c for _, c in prune(variables).items()], len(values))
+    left, within = group_residuals(values, groups), group_residuals(terms, groups)
+    left -= within @ np.linalg.lstsq(within, left, rcond=None)[0]
+    explained = np.square(values - values.mean(axis=0) - left).sum(axis=0)
+    return explained, int(groups.max()) + terms.shape[1]
+
+
 def require_separable(unwanted: pd.DataFrame, protect: pd.DataFrame | None) -> None:
     """Refuse protected columns that the unwanted ones determine, in whole or in one contrast."""
     if protect is None:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..columns import is_labels
-from ..design import centred_basis, codes, prune
+from ..design import codes, explained_squares, prune
 from ..distances import euclidean
 from ..table import Scale, Table
 from .batch_accuracy import MOST_CLASSES, Accuracy, batch_accuracy
@@ -42,9 +42,8 @@ def kmeans_nmi(axes: np.ndarray, labels: np.ndarray, random_seed: int = 0) -> fl
 
 def _joint_r_squared(axes: pd.DataFrame, variables: pd.DataFrame) -> pd.Series:
     known = variables.notna().all(axis=1)
-    centred = axes[known] - axes[known].mean()
-    explained = np.square(centred_basis(prune(variables[known])).T @ centred.to_numpy())
-    return explained.sum(axis=0) / np.square(centred).sum()
+    explained, _ = explained_squares(axes[known].to_numpy(), variables[known])
+    return explained / np.square(axes[known] - axes[known].mean()).sum()
 
 
 def ordination_criteria(

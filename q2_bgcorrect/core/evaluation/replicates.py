@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..design import centred_basis, codes, members, prune
+from ..design import centred_basis, codes, explained_squares, members
 from ..parallel import blocks, fill_rows, pmap
 from ..pca import principal_components
 from ..table import ABUNDANCES, Scale, Table
@@ -53,13 +53,11 @@ def omega_rle(boxes: pd.DataFrame, replicates: pd.Series | None) -> float:
 def ncc_rle(boxes: pd.DataFrame, sources: pd.DataFrame) -> float:
     """1 less the root mean square canonical correlation of medians and ranges with the sources."""
     known = sources.notna().all(axis=1)
-    bases = centred_basis(_median_and_range(boxes[known])), centred_basis(prune(sources[known]))
-    cosines = bases[0].T @ bases[1]
-    return (
-        float(1 - np.sqrt(np.square(cosines).sum() / min(cosines.shape)))
-        if cosines.size
-        else np.nan
-    )
+    basis = centred_basis(_median_and_range(boxes[known]))
+    if not basis.size:
+        return np.nan
+    squares, degrees = explained_squares(basis, sources[known])
+    return float(1 - np.sqrt(squares.sum() / min(degrees, len(squares)))) if degrees else np.nan
 
 
 @dataclass(frozen=True)

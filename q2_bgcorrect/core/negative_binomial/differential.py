@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from ..columns import is_labels
-from ..design import codes, independent_columns, model_matrix
+from ..design import groups_and_terms
 from ..errors import InputError
 from ..parallel import pmap
 from .dispersion import fit_features, profile_features, shrink_to_trend
@@ -51,13 +50,7 @@ def library_sizes(counts: np.ndarray) -> np.ndarray:
 
 
 def count_model(sizes: np.ndarray, variables: list[pd.Series]) -> Model:
-    """The column with the most levels becomes the groups, which cost least."""
-    widest = max(filter(is_labels, variables), key=pd.Series.nunique, default=None)
-    others = [column for column in variables if column is not widest]
-    matrix = model_matrix(pd.DataFrame(dict(enumerate(others))) if others else None, len(sizes))
-    if widest is None:
-        return Model.of(sizes, None, matrix)
-    return Model.of(sizes, codes(widest), matrix[:, independent_columns(matrix, codes(widest))])
+    return Model.of(sizes, *groups_and_terms(variables, len(sizes)))
 
 
 @dataclass(frozen=True, eq=False)
