@@ -11,6 +11,7 @@ from .page import Report, Tone, column_data
 from .wording import colouring_columns
 
 NOTABLE_CHANGE = 0.1
+MOST_LEVELS_AT_FIRST = 40
 
 
 def _finding(omegas: pd.Series, ncc: pd.DataFrame, groups: pd.Series | None) -> tuple[str, Tone]:
@@ -58,7 +59,10 @@ def rle_report(
     suspects = ncc.loc[[c.name for c in sources]] if named else ncc
     report = Report("Relative log expression", *_finding(omegas, suspects, groups))
 
-    positions = [list(columns).index(column.name) for column in named] or [0]
+    # Start on columns that can be read: the named ones, or else the one that the boxes follow most.
+    few = [name for name, column in columns.items() if column.nunique() <= MOST_LEVELS_AT_FIRST]
+    first = [c.name for c in named if c.name in few] or ncc.iloc[:, 0][few].nsmallest(1).index
+    positions = [list(columns).index(name) for name in first] or [0]
     data = {
         "ids": list(samples.index),
         "columns": column_data(columns),
