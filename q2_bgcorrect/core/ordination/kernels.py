@@ -52,7 +52,7 @@ def within_replicates(confounders: pd.DataFrame, replicates: pd.Series) -> Kerne
     bases = []
     for group in np.split(matrix[order], np.bincount(codes(replicates)).cumsum()[:-1]):
         left, strengths, _ = np.linalg.svd(group - group.mean(axis=0), full_matrices=False)
-        bases.append(left[:, strengths > RANK_TOLERANCE])
+        bases.append(scipy.sparse.coo_array(left[:, strengths > RANK_TOLERANCE]))
     if not any(basis.size for basis in bases):
         raise InputError(
             f"No group in column '{replicates.name}' spans two values of "
