@@ -1,6 +1,7 @@
 """Find metadata columns and levels as users type them, and read them as labels or numbers."""
 
 import difflib
+import unicodedata
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -52,20 +53,24 @@ def _as_number(text: str) -> float:
 
 
 def _label(value: object) -> str:
-    """A value as text, such that 1 and 1.0 are one level."""
-    text = str(value)
+    """A value as text, such that 1 and 1.0, or two encodings of an accent, are one level."""
+    text = unicodedata.normalize("NFC", str(value))
     whole, point, decimals = text.partition(".")
     return whole if point and decimals == "0" and whole.lstrip("-").isdigit() else text
+
+
+def _likeness(level: str) -> str:
+    return unicodedata.normalize("NFKC", level).casefold().rstrip(".")
 
 
 def as_labels(column: pd.Series) -> pd.Series:
     """A categorical column with sorted levels, whatever type QIIME 2 gave it. Keeps empty cells."""
     text = column.astype(object).map(_label, na_action="ignore")
     levels = pd.Series(sorted(text.dropna().unique()), dtype=object)
-    clashing = levels[levels.map(str.casefold).duplicated(keep=False)]
+    clashing = levels[levels.map(_likeness).duplicated(keep=False)]
     if len(clashing):
         raise InputError(
-            f"Column '{column.name}' has levels that differ only in letter case: "
+            f"Column '{column.name}' has levels that differ only in case, width or a final dot: "
             f"{name_some(clashing)}. Spell them alike if they are "
             "one level, or rename one if they are not."
         )
@@ -96,9 +101,11 @@ def as_variable(column: pd.Series, allow_codes: bool = True) -> pd.Series:
         return column.astype(float)
     labels = as_labels(column)
     levels = labels.cat.categories
-    numbers = pd.to_numeric(levels.str.replace(",", "."), errors="coerce")
-    words = levels[pd.to_numeric(levels, errors="coerce").isna()]
-    if len(words) and len(levels) > 12 and numbers.notna().sum() >= 0.85 * len(levels):
+    numbers = pd.Series(pd.to_numeric(levels.str.replace(",", "."), errors="coerce"), dtype=float)
+    numbers = numbers[np.isfinite(numbers)]
+    words = levels[~np.isfinite(pd.to_numeric(levels, errors="coerce").astype(float))]
+    measured = len(levels) > 12 or (len(levels) > 3 and (numbers % 1 != 0).any())
+    if len(words) and measured and len(numbers) >= 0.75 * len(levels):
         raise InputError(
             f"Column '{column.name}' looks numeric, but was read as {len(levels)} categories "
             f"because of {name_some(words)}. Write decimals with a point, and leave unknown "
