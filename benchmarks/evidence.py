@@ -5,14 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from q2_bgcorrect.core.controls import select_controls
-from q2_bgcorrect.core.design import Design, control_mask
-from q2_bgcorrect.core.evaluation import folds, lodo, replicates, scorecard, titration, verdict
-from q2_bgcorrect.core.evaluation.prediction_scores import score_predictions
-from q2_bgcorrect.core.negative_binomial.differential import library_sizes, likelihood_ratio_tests
-from q2_bgcorrect.core.parallel import using_threads
-from q2_bgcorrect.core.recipe import Recipe
-from q2_bgcorrect.core.table import Scale
+from q2_bgcorrect.core.evaluate import folds, lodo, replicates, scorecard, titration, verdict
+from q2_bgcorrect.core.evaluate.prediction_scores import score_predictions
+from q2_bgcorrect.core.methods.controls import select_controls
+from q2_bgcorrect.core.methods.differential import likelihood_ratio_tests
+from q2_bgcorrect.core.methods.recipe import Recipe
+from q2_bgcorrect.core.numerics.negative_binomial.library_sizes import library_sizes
+from q2_bgcorrect.core.runtime.parallel import using_threads
+from q2_bgcorrect.core.study.columns import control_mask
+from q2_bgcorrect.core.study.design import Design
+from q2_bgcorrect.core.study.table import Scale
 
 from .inputs import SHARED, public
 

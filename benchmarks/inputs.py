@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import qiime2
 
-from q2_bgcorrect.core.simulate import Simulation, simulate_studies
-from q2_bgcorrect.core.table import Scale, Table
+from q2_bgcorrect.core.study.simulate import Simulation, simulate_studies
+from q2_bgcorrect.core.study.table import Scale, Table
 
 SHARED = Path(os.environ.get("BGCORRECT_SHARED", Path(__file__).parents[2] / "shared"))
 # Samples, features, batches, the share of zeros, and reads per sample.

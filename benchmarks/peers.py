@@ -5,12 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from q2_bgcorrect.core import registry
-from q2_bgcorrect.core.design import Design, codes
-from q2_bgcorrect.core.distances import METRICS
-from q2_bgcorrect.core.negative_binomial.differential import library_sizes, likelihood_ratio_tests
-from q2_bgcorrect.core.table import Scale
-from q2_bgcorrect.core.transforms.log_ratio import Clr
+from q2_bgcorrect.core.methods import registry
+from q2_bgcorrect.core.methods.differential import likelihood_ratio_tests
+from q2_bgcorrect.core.methods.transforms.log_ratio import Clr
+from q2_bgcorrect.core.numerics.distances import METRICS
+from q2_bgcorrect.core.numerics.negative_binomial.library_sizes import library_sizes
+from q2_bgcorrect.core.study.design import Design
+from q2_bgcorrect.core.study.encoding import codes
+from q2_bgcorrect.core.study.table import Scale
 
 from .inputs import simulation
 from .timing import Comparison, clock, python_peer, r_peer

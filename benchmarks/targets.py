@@ -17,20 +17,23 @@ import qiime2
 import scipy.sparse
 from qiime2.sdk import PluginManager
 
-from q2_bgcorrect.core import registry
-from q2_bgcorrect.core.columns import as_labels
-from q2_bgcorrect.core.design import Design, codes
-from q2_bgcorrect.core.distances import Distances, braycurtis
-from q2_bgcorrect.core.evaluation import learners
-from q2_bgcorrect.core.kmers import ReadFiles, count_kmers
-from q2_bgcorrect.core.ordination.ac_pcoa import adjusted_axes
-from q2_bgcorrect.core.ordination.gower import Gower
-from q2_bgcorrect.core.ordination.kernels import between_groups
-from q2_bgcorrect.core.parallel import using_threads
-from q2_bgcorrect.core.resources import available_cores
-from q2_bgcorrect.core.simulate import simulate_studies
-from q2_bgcorrect.core.table import Scale, Table
-from q2_bgcorrect.core.transforms.log_ratio import Clr
+from q2_bgcorrect.core.methods import registry
+from q2_bgcorrect.core.methods.distances import Distances
+from q2_bgcorrect.core.methods.kmers import ReadFiles, count_kmers
+from q2_bgcorrect.core.methods.ordination.ac_pcoa import adjusted_axes
+from q2_bgcorrect.core.methods.ordination.kernels import between_groups
+from q2_bgcorrect.core.methods.training import task_of
+from q2_bgcorrect.core.methods.transforms.log_ratio import Clr
+from q2_bgcorrect.core.numerics import learners
+from q2_bgcorrect.core.numerics.distances import braycurtis
+from q2_bgcorrect.core.numerics.gower import Gower
+from q2_bgcorrect.core.runtime.parallel import using_threads
+from q2_bgcorrect.core.runtime.resources import available_cores
+from q2_bgcorrect.core.study.columns import as_labels
+from q2_bgcorrect.core.study.design import Design
+from q2_bgcorrect.core.study.encoding import codes
+from q2_bgcorrect.core.study.simulate import simulate_studies
+from q2_bgcorrect.core.study.table import Scale, Table
 
 from .inputs import SHARED, public, write_reads
 from .interfaces import QIIME, command_line, prepare, run_measured
@@ -165,7 +168,7 @@ def forest_search() -> Rows:
 
     studies = simulate_studies(500, 800, 6, zeros=0.85, phenotype_effect=0.5, seed=13)
     design = Design.from_metadata(studies.metadata, studies.table.sample_ids, phenotype="disease")
-    task, values = learners.Task.of(design, 0), studies.table.proportions().values
+    task, values = task_of(design, 0), studies.table.proportions().values
     ours = clock(lambda: learners.Learner().tuned(task, values, search=True)).wall
     search = GridSearchCV(
         RandomForestClassifier(criterion="entropy", random_state=0),

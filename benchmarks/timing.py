@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from q2_bgcorrect.core.parallel import using_threads
+from q2_bgcorrect.core.runtime.parallel import using_threads
 
 # An interpreter with inmoose, combaters and pydeseq2, whose requirements clash with QIIME 2's.
 PEER_PYTHON = os.environ.get("BGCORRECT_PEER_PYTHON", sys.executable)

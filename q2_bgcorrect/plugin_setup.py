@@ -5,7 +5,7 @@ from qiime2.plugin import Plugin
 from . import __version__, actions
 from .actions.registration import register_actions
 from .artifacts import distance_matrices, frames, reads, saved_corrections, tables
-from .core.registry import modules_of
+from .core.methods.registry import modules_of
 
 plugin = Plugin(
     name="bgcorrect",

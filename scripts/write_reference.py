@@ -9,7 +9,7 @@ from qiime2.sdk import PluginManager
 
 from q2_bgcorrect.actions.citations import reference
 from q2_bgcorrect.actions.signatures import SHARED_PARAMETERS
-from q2_bgcorrect.core.recipe import recipe_names
+from q2_bgcorrect.core.methods.recipe import recipe_names
 
 HEAD = """# Action reference
 

@@ -6,8 +6,8 @@ import pytest
 import qiime2
 from helpers import artifact, reference_table, run, shared, shared_metadata
 
-from q2_bgcorrect.core.parallel import using_threads
-from q2_bgcorrect.core.simulate import simulate_studies
+from q2_bgcorrect.core.runtime.parallel import using_threads
+from q2_bgcorrect.core.study.simulate import simulate_studies
 
 
 @pytest.fixture(autouse=True)

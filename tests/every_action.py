@@ -12,10 +12,10 @@ from helpers import run
 
 from q2_bgcorrect import actions
 from q2_bgcorrect.actions import examples
-from q2_bgcorrect.core.distances import Distances
-from q2_bgcorrect.core.registry import modules_of
-from q2_bgcorrect.core.saved import SavedCorrection
-from q2_bgcorrect.core.table import Table
+from q2_bgcorrect.core.methods.distances import Distances
+from q2_bgcorrect.core.methods.registry import modules_of
+from q2_bgcorrect.core.methods.saved import SavedCorrection
+from q2_bgcorrect.core.study.table import Table
 
 REGISTRATIONS = {
     name: member.registration

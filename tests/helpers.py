@@ -14,7 +14,7 @@ import qiime2
 import qiime2.sdk
 from scipy.linalg import subspace_angles
 
-from q2_bgcorrect.core.table import Scale, Table
+from q2_bgcorrect.core.study.table import Scale, Table
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = Path(__file__).parent / "data"

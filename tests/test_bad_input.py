@@ -12,7 +12,7 @@ import scipy.sparse
 from every_action import REGISTRATIONS, STUDIES, actions_with, as_metadata, example, outcome
 from helpers import artifact, frame, plugin, run
 
-from q2_bgcorrect.core.errors import InputError
+from q2_bgcorrect.core.runtime.errors import InputError
 
 COUNTS, METADATA = STUDIES.table.to_frame(), STUDIES.metadata
 COLUMNS = ("batch", "phenotype", "replicates", "subject", "protect", "confounders")

@@ -9,8 +9,8 @@ from biom.cli.table_validator import _validate_table
 from helpers import HOSTILE
 
 from q2_bgcorrect.artifacts import biom_io
-from q2_bgcorrect.core.errors import InputError
-from q2_bgcorrect.core.table import Scale, Table
+from q2_bgcorrect.core.runtime.errors import InputError
+from q2_bgcorrect.core.study.table import Scale, Table
 
 
 def random_frame(seed, zeros):

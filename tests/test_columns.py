@@ -3,8 +3,8 @@
 import pandas as pd
 import pytest
 
-from q2_bgcorrect.core.columns import as_labels, as_variable, is_labels
-from q2_bgcorrect.core.errors import InputError
+from q2_bgcorrect.core.runtime.errors import InputError
+from q2_bgcorrect.core.study.columns import as_labels, as_variable, is_labels
 
 
 def test_two_encodings_of_an_accent_are_one_level():

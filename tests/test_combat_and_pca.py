@@ -17,7 +17,7 @@ from helpers import (
 from skbio import OrdinationResults
 from skbio.stats.composition import clr
 
-from q2_bgcorrect.core.pca import principal_components
+from q2_bgcorrect.core.numerics.pca import principal_components
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ import qiime2
 import scipy.sparse
 from helpers import ROOT, artifact, export, plugin, qiime, read_tsv, run, shared, shared_frame
 
-from q2_bgcorrect.core.simulate import simulate_studies
+from q2_bgcorrect.core.study.simulate import simulate_studies
 
 BIN = Path(sys.executable).parent
 ENVIRONMENT = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}

@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 from helpers import assert_close
 
-from q2_bgcorrect.core import registry
-from q2_bgcorrect.core.design import Design
-from q2_bgcorrect.core.errors import InputError
-from q2_bgcorrect.core.parallel import using_threads
-from q2_bgcorrect.core.recipe import Recipe, recipe_names
-from q2_bgcorrect.core.table import ABUNDANCES, Scale
+from q2_bgcorrect.core.methods import registry
+from q2_bgcorrect.core.methods.recipe import Recipe, recipe_names
+from q2_bgcorrect.core.runtime.errors import InputError
+from q2_bgcorrect.core.runtime.parallel import using_threads
+from q2_bgcorrect.core.study.design import Design
+from q2_bgcorrect.core.study.table import ABUNDANCES, Scale
 
 STEPS = {**registry.transforms(), **registry.corrections()}
 # Each transform alone, and each correction in one recipe.

@@ -20,12 +20,12 @@ from helpers import (
 )
 from scipy.stats.contingency import association
 
-from q2_bgcorrect.core.corrections.quantile_match import QuantileMatch
-from q2_bgcorrect.core.design import Design
-from q2_bgcorrect.core.errors import InputError
-from q2_bgcorrect.core.evaluation.design_check import Confounding
-from q2_bgcorrect.core.evaluation.rank_tests import RankTest, discoveries
-from q2_bgcorrect.core.simulate import simulate_studies
+from q2_bgcorrect.core.evaluate.design_check import Confounding
+from q2_bgcorrect.core.evaluate.rank_tests import RankTest, discoveries
+from q2_bgcorrect.core.methods.corrections.quantile_match import QuantileMatch
+from q2_bgcorrect.core.runtime.errors import InputError
+from q2_bgcorrect.core.study.design import Design
+from q2_bgcorrect.core.study.simulate import simulate_studies
 
 UNBALANCED = {"case_shares": [0.9, 0.8, 0.2, 0.1]}
 

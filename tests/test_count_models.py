@@ -8,13 +8,15 @@ from helpers import artifact, assert_close, frame, read_tsv, reference_table, ru
 from scipy.optimize import minimize
 from scipy.stats import nbinom, spearmanr
 
-from q2_bgcorrect.core.columns import as_labels
-from q2_bgcorrect.core.errors import InputError
-from q2_bgcorrect.core.evaluation.factor_contributions import factor_contributions
-from q2_bgcorrect.core.negative_binomial import differential, quantiles
-from q2_bgcorrect.core.negative_binomial.dispersion import fit_features
-from q2_bgcorrect.core.negative_binomial.glm import Model
-from q2_bgcorrect.core.table import Scale, Table
+from q2_bgcorrect.core.evaluate.factor_contributions import factor_contributions
+from q2_bgcorrect.core.methods import differential
+from q2_bgcorrect.core.numerics.negative_binomial import quantiles
+from q2_bgcorrect.core.numerics.negative_binomial.dispersion import fit_features
+from q2_bgcorrect.core.numerics.negative_binomial.glm import Model
+from q2_bgcorrect.core.numerics.negative_binomial.library_sizes import library_sizes, tmm_factors
+from q2_bgcorrect.core.runtime.errors import InputError
+from q2_bgcorrect.core.study.columns import as_labels
+from q2_bgcorrect.core.study.table import Scale, Table
 
 
 def distribution(means, dispersions):
@@ -77,9 +79,9 @@ def test_pseudo_r_squared_follows_its_formula(regression):
 def test_the_test_ranks_features_as_edger_does(stool):
     counts, metadata = frame(stool.counts).to_numpy(), stool.metadata
     factors = read_tsv(shared("reference/tables/edger-norm-factors.tsv.gz")).iloc[:, -1]
-    assert_close(differential.tmm_factors(counts), factors, 1e-3)
+    assert_close(tmm_factors(counts), factors, 1e-3)
     tests = differential.likelihood_ratio_tests(
-        counts, differential.library_sizes(counts), as_labels(metadata["donor"]), []
+        counts, library_sizes(counts), as_labels(metadata["donor"]), []
     )
     expected = read_tsv(shared("reference/tables/edger-donor.tsv.gz"))["LR"]
     assert spearmanr(tests.statistics, expected)[0] >= 0.99

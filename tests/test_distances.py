@@ -10,8 +10,8 @@ from scipy.spatial.distance import pdist, squareform
 from scipy.stats import kendalltau, spearmanr
 
 from q2_bgcorrect.artifacts.distance_matrices import read_distances, write_distances
-from q2_bgcorrect.core.distances import Distances
-from q2_bgcorrect.core.errors import InputError
+from q2_bgcorrect.core.methods.distances import Distances
+from q2_bgcorrect.core.runtime.errors import InputError
 
 SCIPY = {
     "euclidean": "euclidean",

@@ -10,8 +10,8 @@ import pytest
 import qiime2
 from helpers import frame, run
 
-from q2_bgcorrect.core import kmers
-from q2_bgcorrect.core.errors import InputError
+from q2_bgcorrect.core.methods import kmers
+from q2_bgcorrect.core.runtime.errors import InputError
 
 
 def fastq(seed, count=300):

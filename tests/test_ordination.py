@@ -19,16 +19,16 @@ from helpers import (
 )
 from scipy.spatial.distance import pdist, squareform
 
-from q2_bgcorrect.core.columns import as_labels
-from q2_bgcorrect.core.distances import METRICS
-from q2_bgcorrect.core.errors import InputError
-from q2_bgcorrect.core.evaluation.ordination_criteria import kmeans_nmi
-from q2_bgcorrect.core.evaluation.permutation import anosim, permanova
-from q2_bgcorrect.core.ordination import kernels
-from q2_bgcorrect.core.ordination.a_pcoa import residual_axes
-from q2_bgcorrect.core.ordination.ac_pcoa import adjusted_axes
-from q2_bgcorrect.core.ordination.gower import Gower
-from q2_bgcorrect.core.simulate import simulate_studies
+from q2_bgcorrect.core.evaluate.ordination_criteria import kmeans_nmi
+from q2_bgcorrect.core.evaluate.permutation import anosim, permanova
+from q2_bgcorrect.core.methods.ordination import kernels
+from q2_bgcorrect.core.methods.ordination.a_pcoa import residual_axes
+from q2_bgcorrect.core.methods.ordination.ac_pcoa import adjusted_axes
+from q2_bgcorrect.core.numerics.distances import METRICS
+from q2_bgcorrect.core.numerics.gower import Gower
+from q2_bgcorrect.core.runtime.errors import InputError
+from q2_bgcorrect.core.study.columns import as_labels
+from q2_bgcorrect.core.study.simulate import simulate_studies
 
 
 def matrix_artifact(values, ids):

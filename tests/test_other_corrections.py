@@ -7,8 +7,8 @@ from helpers import artifact, assert_close, canonical_correlations, frame, refer
 from scipy.optimize import linprog
 from scipy.stats import percentileofscore
 
-from q2_bgcorrect.core.errors import InputError
-from q2_bgcorrect.core.quantile_regression import quantile_regression
+from q2_bgcorrect.core.numerics.quantile_regression import quantile_regression
+from q2_bgcorrect.core.runtime.errors import InputError
 
 
 @pytest.mark.parametrize(("action", "tolerance"), [("log-cpm", 1e-5), ("vst", 0.02)])

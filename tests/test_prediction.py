@@ -12,12 +12,15 @@ from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.tree import DecisionTreeClassifier
 
-from q2_bgcorrect.core.design import Design, codes, members
-from q2_bgcorrect.core.errors import InputError
-from q2_bgcorrect.core.evaluation import folds, forest, learners, lodo
-from q2_bgcorrect.core.evaluation.prediction_scores import against_baseline, score_predictions
-from q2_bgcorrect.core.recipe import Recipe, recipe_names
-from q2_bgcorrect.core.simulate import simulate_studies
+from q2_bgcorrect.core.evaluate import folds, lodo
+from q2_bgcorrect.core.evaluate.prediction_scores import against_baseline, score_predictions
+from q2_bgcorrect.core.methods.recipe import Recipe, recipe_names
+from q2_bgcorrect.core.methods.training import task_of
+from q2_bgcorrect.core.numerics import forest, learners
+from q2_bgcorrect.core.runtime.errors import InputError
+from q2_bgcorrect.core.study.design import Design
+from q2_bgcorrect.core.study.encoding import codes, members
+from q2_bgcorrect.core.study.simulate import simulate_studies
 
 STUDIES = simulate_studies(160, 40, 4, zeros=0.3, replicates=2, phenotype_effect=1.5, seed=5)
 DESIGN = Design.from_metadata(
@@ -80,7 +83,7 @@ def test_no_subject_is_on_both_sides_of_any_split(scheme):
     for part in folds.part_names(DESIGN, scheme, 1):
         for fold in folds.folds_of(part, DESIGN, scheme, 0):
             assert not set(subjects[fold.training]) & set(subjects[fold.held_out])
-            task = learners.Task.of(DESIGN.take(fold.training), 0)
+            task = task_of(DESIGN.take(fold.training), 0)
             inner = subjects[fold.training][task.training]
             assert not set(inner[task.is_validation]) & set(inner[~task.is_validation])
             assert 0.2 < task.is_validation.mean() < 0.4

@@ -19,16 +19,18 @@ from helpers import (
     shared_metadata,
 )
 
-from q2_bgcorrect.core.columns import as_labels
-from q2_bgcorrect.core.corrections.ruv_iii_nb import RuvIiiNb, percentile_adjusted
-from q2_bgcorrect.core.design import Design, codes
-from q2_bgcorrect.core.errors import InputError
-from q2_bgcorrect.core.evaluation import replicates as measures
-from q2_bgcorrect.core.linear import group_residuals
-from q2_bgcorrect.core.negative_binomial import factor_model
-from q2_bgcorrect.core.negative_binomial.differential import library_sizes, likelihood_ratio_tests
-from q2_bgcorrect.core.negative_binomial.quantiles import log_mass
-from q2_bgcorrect.core.table import Scale, Table
+from q2_bgcorrect.core.evaluate import replicates as measures
+from q2_bgcorrect.core.methods.corrections.ruv_iii_nb import RuvIiiNb, percentile_adjusted
+from q2_bgcorrect.core.methods.differential import likelihood_ratio_tests
+from q2_bgcorrect.core.numerics.linear import group_residuals
+from q2_bgcorrect.core.numerics.negative_binomial import factor_model
+from q2_bgcorrect.core.numerics.negative_binomial.library_sizes import library_sizes
+from q2_bgcorrect.core.numerics.negative_binomial.quantiles import log_mass
+from q2_bgcorrect.core.runtime.errors import InputError
+from q2_bgcorrect.core.study.columns import as_labels
+from q2_bgcorrect.core.study.design import Design
+from q2_bgcorrect.core.study.encoding import codes
+from q2_bgcorrect.core.study.table import Scale, Table
 
 CASES = {
     "sim-small-k3": ("host", "storage"),

@@ -10,9 +10,9 @@ import qiime2
 from helpers import FIXTURES, artifact, assert_close, frame, read_tsv, run
 from qiime2.plugin import ValidationError
 
-from q2_bgcorrect.core.errors import InputError
-from q2_bgcorrect.core.recipe import Recipe, recipe_names
-from q2_bgcorrect.core.saved import can_be_saved
+from q2_bgcorrect.core.methods.recipe import Recipe, recipe_names
+from q2_bgcorrect.core.methods.saved import can_be_saved
+from q2_bgcorrect.core.runtime.errors import InputError
 
 VERSION_1 = FIXTURES / "saved-corrections-v1"
 STORED = sorted(path.name for path in VERSION_1.iterdir() if path.is_dir())

@@ -6,9 +6,9 @@ import pytest
 from helpers import artifact, assert_close, export, run, shared_frame, shared_metadata
 from scipy import stats
 
-from q2_bgcorrect.core.columns import as_labels
-from q2_bgcorrect.core.errors import InputError
-from q2_bgcorrect.core.evaluation import rank_tests
+from q2_bgcorrect.core.evaluate import rank_tests
+from q2_bgcorrect.core.runtime.errors import InputError
+from q2_bgcorrect.core.study.columns import as_labels
 
 
 @pytest.fixture(scope="module")

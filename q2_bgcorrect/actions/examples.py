@@ -13,10 +13,10 @@ import pandas as pd
 import qiime2
 from qiime2.sdk import PluginManager
 
-from ..core.distances import distances
-from ..core.simulate import Simulation, simulate_studies
-from ..core.table import Table
-from ..core.transforms.log_ratio import Clr
+from ..core.methods.distances import distances
+from ..core.methods.transforms.log_ratio import Clr
+from ..core.study.simulate import Simulation, simulate_studies
+from ..core.study.table import Table
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from typing import Any
 import pandas as pd
 from qiime2 import Metadata
 
-from ..core.checks import require_several_batches
-from ..core.columns import align
-from ..core.design import Design
-from ..core.distances import Distances
-from ..core.parallel import using_threads
-from ..core.step import Step
-from ..core.table import Table
+from ..core.methods.distances import Distances
+from ..core.methods.step import Step
+from ..core.runtime.parallel import using_threads
+from ..core.study.columns import align
+from ..core.study.design import Design
+from ..core.study.design_checks import require_several_batches
+from ..core.study.table import Table
 
 
 def read_samples(metadata: Metadata, sample_ids: pd.Index) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from qiime2.plugin import Choices, Float, Int, List, Metadata, Range, Str, TypeM
 
 from ..artifacts.frames import CorrectionStatistics, FitSummary, UnwantedFactors
 from ..artifacts.tables import Unconstrained
-from ..core.recipe import Recipe, recipe_names
+from ..core.methods.recipe import Recipe, recipe_names
 
 Field = tuple[Any, str]
 

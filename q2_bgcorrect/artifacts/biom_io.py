@@ -16,10 +16,10 @@ import pandas as pd
 import scipy.sparse
 
 from .. import __version__
-from ..core.errors import InputError
-from ..core.parallel import blocks, imap, pmap
-from ..core.resources import require_memory
-from ..core.table import Origin, Scale, Table
+from ..core.runtime.errors import InputError
+from ..core.runtime.parallel import blocks, imap, pmap
+from ..core.runtime.resources import require_memory
+from ..core.study.table import Origin, Scale, Table
 
 OWN_GROUP = "bgcorrect"
 BLOCK_CELLS = 1 << 20

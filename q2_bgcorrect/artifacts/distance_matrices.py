@@ -11,10 +11,11 @@ import pandas as pd
 from q2_types.distance_matrix import LSMatFormat
 from qiime2.plugin import Plugin
 
-from ..core.distances import FEWER_SAMPLES, Distances, check_distances
-from ..core.errors import InputError
-from ..core.parallel import blocks, current_threads, imap, pmap, using_threads
-from ..core.resources import require_memory
+from ..core.methods.distances import Distances, check_distances
+from ..core.numerics.distances import FEWER_SAMPLES
+from ..core.runtime.errors import InputError
+from ..core.runtime.parallel import blocks, current_threads, imap, pmap, using_threads
+from ..core.runtime.resources import require_memory
 
 BLOCK_CELLS = 1 << 19
 TINY = 1e-290  # Anything smaller is written as 0.

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from skbio import OrdinationResults
 
-from ..core.errors import InputError, name_some, require_at_most
+from ..core.runtime.errors import InputError, name_some, require_at_most
 
 
 def ordination(

@@ -7,7 +7,7 @@ from q2_types.per_sample_sequences import (
 )
 from qiime2.plugin import Plugin
 
-from ..core.kmers import ReadFiles
+from ..core.methods.kmers import ReadFiles
 
 
 def _single(directory: SingleLanePerSampleSingleEndFastqDirFmt) -> ReadFiles:

@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 from qiime2.plugin import Plugin, SemanticType, ValidationError, model
 
-from ..core.saved import SavedCorrection
+from ..core.methods.saved import SavedCorrection
 
 BatchCorrection = SemanticType("BatchCorrection")
 

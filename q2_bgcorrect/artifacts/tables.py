@@ -9,9 +9,9 @@ from q2_types.feature_table import BIOMV210DirFmt, BIOMV210Format, FeatureTable
 from qiime2.plugin import Plugin, SemanticType
 from qiime2.sdk import parse_type
 
-from ..core.checks import check_values, fractional_samples
-from ..core.parallel import using_threads
-from ..core.table import Scale, Table
+from ..core.runtime.parallel import using_threads
+from ..core.study.checks import check_values, fractional_samples
+from ..core.study.table import Scale, Table
 from .biom_io import read_biom, write_biom
 
 # q2-types has had this type since 2026. Registering it twice would stop every plugin from loading.

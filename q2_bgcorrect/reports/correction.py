@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ..core.evaluation import verdict
-from ..core.evaluation.audit import Audit
-from ..core.evaluation.design_check import Advice
+from ..core.evaluate import verdict
+from ..core.evaluate.audit import Audit
+from ..core.evaluate.design_check import Advice
 from . import charts
 from .design_check import add_batches, add_confounding, advice_sentence
 from .page import Report, Tone

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from ..core.columns import is_labels
-from ..core.design import members
-from ..core.evaluation.design_check import Advice, DesignCheck
+from ..core.evaluate.design_check import Advice, DesignCheck
+from ..core.study.columns import is_labels
+from ..core.study.encoding import members
 from . import charts
 from .page import Report, Tone
 from .wording import p_value, subsample_note

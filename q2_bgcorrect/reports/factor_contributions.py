@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from ..core.corrections.ruv_iii_nb import FOLLOWS_GROUPS
-from ..core.errors import name_some
-from ..core.evaluation.association import Associations, associations, with_depth
-from ..core.evaluation.factor_contributions import Contributions, taxon_counts
-from ..core.table import Table
+from ..core.evaluate.factor_contributions import Contributions, taxon_counts
+from ..core.methods.corrections.ruv_iii_nb import FOLLOWS_GROUPS
+from ..core.runtime.errors import name_some
+from ..core.study.association import Associations, associations, with_depth
+from ..core.study.table import Table
 from . import charts
 from .page import Report, Tone
 from .wording import colouring_columns

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from ..core.errors import counted
-from ..core.evaluation.ordination_criteria import Criteria
+from ..core.evaluate.ordination_criteria import Criteria
+from ..core.runtime.errors import counted
 from . import charts
 from .page import Report
 from .wording import colouring_columns, p_value

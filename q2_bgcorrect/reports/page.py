@@ -14,7 +14,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..core.columns import is_labels
+from ..core.study.columns import is_labels
 from .charts import PALETTE, Figure, Html
 
 ASSETS = Path(__file__).parent / "assets"

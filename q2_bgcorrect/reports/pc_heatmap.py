@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from ..core.evaluation.batch_accuracy import accuracy_margin
-from ..core.evaluation.pc_profile import Survey, paired_change
+from ..core.evaluate.batch_accuracy import accuracy_margin
+from ..core.evaluate.pc_profile import Survey, paired_change
 from . import charts
 from .page import Report, Tone
 from .wording import column_notes, p_value

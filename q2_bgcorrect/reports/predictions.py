@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from ..core.errors import counted, name_some
-from ..core.evaluation import prediction_scores as scoring
-from ..core.evaluation.folds import LODO
-from ..core.recipe import UNCORRECTED
+from ..core.evaluate import prediction_scores as scoring
+from ..core.evaluate.folds import LODO
+from ..core.methods.recipe import UNCORRECTED
+from ..core.runtime.errors import counted, name_some
 from . import charts
 from .page import Report, Tone
 from .wording import p_value

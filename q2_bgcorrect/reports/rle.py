@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from ..core.evaluation.association import with_depth
-from ..core.evaluation.replicates import ncc_rle, omega_rle
+from ..core.evaluate.replicates import ncc_rle, omega_rle
+from ..core.study.association import with_depth
 from .page import Report, Tone, column_data
 from .wording import colouring_columns
 

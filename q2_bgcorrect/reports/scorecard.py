@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from ..core.evaluation import verdict
-from ..core.evaluation.design_check import Advice
+from ..core.evaluate import verdict
+from ..core.evaluate.design_check import Advice
 from . import charts
 from .design_check import advice_sentence, advice_tone
 from .page import Report, Tone

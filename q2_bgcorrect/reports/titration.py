@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ..core.recipe import UNCORRECTED
+from ..core.methods.recipe import UNCORRECTED
 from . import charts
 from .page import Report, Tone
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from ..core.columns import usable_columns
-from ..core.evaluation.subsample import MOST_SAMPLES
+from ..core.study.columns import usable_columns
+from ..core.study.subsample import MOST_SAMPLES
 
 
 def p_value(p: float) -> str:

@@ -1,0 +1,1 @@
+"""A table with less of the batch in it."""

@@ -1,0 +1,1 @@
+"""Is there a batch effect, and what does it follow?"""

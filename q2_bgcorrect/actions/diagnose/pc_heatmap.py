@@ -1,0 +1,62 @@
+"""Principal components against metadata, before and after a correction."""
+
+from qiime2 import Metadata
+from qiime2.plugin import Choices, Str
+
+from ...core.evaluate.pc_profile import survey_components
+from ...core.numerics.pca import most_components
+from ...core.runtime.errors import require_at_most
+from ...core.runtime.parallel import using_threads
+from ...core.study.table import Table
+from ...reports.pc_heatmap import pc_heatmap_report
+from .. import examples, signatures
+from ..inputs import read_samples
+from ..registration import action
+
+DEFAULT_COMPONENTS = 15
+
+
+@action(
+    "visualizer",
+    "Correlate principal components with metadata",
+    inputs={
+        "table": signatures.ANY_TABLE_INPUT,
+        "corrected_table": signatures.SECOND_TABLE_INPUT,
+    },
+    parameters={
+        "n_components": (
+            signatures.POSITIVE_INT,
+            "How many components to show. The default shrinks to fit a small table.",
+        ),
+        "transform": (
+            Str % Choices(["clr", "none"]),
+            "What to do to counts or proportions before PCA; none takes plain proportions. "
+            "Log-scale tables are used as they are.",
+        ),
+    },
+    cite=["briscoe2022"],
+    example={"table": examples.COUNTS, "metadata": examples.METADATA},
+)
+def pc_covariate_heatmap(
+    output_dir: str,
+    table: Table,
+    metadata: Metadata,
+    corrected_table: Table = None,
+    n_components: int = DEFAULT_COMPONENTS,
+    transform: str = "clr",
+    random_seed: int = 0,
+    threads: int = 0,
+) -> None:
+    """Show which metadata columns, and whether sequencing depth, drive the largest axes of
+    variation. With a second table, show before and after, test the change, and check whether a
+    random forest can still name the leading column."""
+    if n_components != DEFAULT_COMPONENTS:
+        because = f"the table has {table.shape[0]} samples and {table.shape[1]} features"
+        require_at_most("n_components", n_components, most_components(table.shape), because)
+    tables = [table]
+    if corrected_table is not None:
+        tables.append(corrected_table.select(table.sample_ids, "the second table"))
+    samples = read_samples(metadata, table.sample_ids)
+    with using_threads(threads):
+        survey = survey_components(tables, samples, n_components, transform == "clr", random_seed)
+    pc_heatmap_report(survey).write(output_dir)

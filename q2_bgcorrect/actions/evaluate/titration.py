@@ -1,0 +1,89 @@
+"""Does a correction stop false biomarkers?"""
+
+from qiime2 import Metadata
+from qiime2.plugin import Bool, List, Str
+
+from ...core.evaluate.titration import draw_samples, titrate
+from ...core.methods.recipe import UNCORRECTED, Recipe, require_heeded, with_baseline
+from ...core.runtime.errors import InputError
+from ...core.runtime.parallel import using_threads
+from ...core.study.columns import as_labels, control_mask
+from ...core.study.design_checks import require_classes
+from ...core.study.table import Table
+from ...reports.titration import titration_report
+from .. import examples, signatures
+from ..inputs import read_diagnostic_design
+from ..registration import action
+from .lodo import DEFAULT_RECIPES
+
+
+@action(
+    "visualizer",
+    "Count false associations as controls are swapped between studies",
+    inputs={"table": signatures.ABUNDANCES_INPUT},
+    parameters={
+        "recipes": (
+            List[signatures.recipe_choices()],
+            f"The recipes to test beside {UNCORRECTED}. {signatures.RECIPE_HELP} If unset: "
+            f"{', '.join(DEFAULT_RECIPES)}.",
+        ),
+        "case": (Str, "The level that marks the cases. If unset, every level but the control."),
+        "replicates": signatures.RECIPE_REPLICATES,
+        "confounders": signatures.RECIPE_CONFOUNDERS,
+        "repeats": (signatures.POSITIVE_INT, "How many draws to make for each pair of studies."),
+        "restore": (Bool, "Test proportions with their zeros kept, and not log-scale values."),
+    },
+    cite=["briscoe2022", "gibbons2018"],
+    example={**examples.BY_DISEASE, "control": "control"},
+)
+def titration_curves(
+    output_dir: str,
+    table: Table,
+    metadata: Metadata,
+    batch: str,
+    phenotype: str,
+    control: str,
+    recipes: list = None,
+    case: str = None,
+    protect: list = None,
+    replicates: str = None,
+    confounders: list = None,
+    repeats: int = 5,
+    restore: bool = True,
+    random_seed: int = 0,
+    threads: int = 0,
+) -> None:
+    """Test one study's cases against its controls, while replacing more and more of those with
+    another study's. Associations that appear come from the batch effect. A good correction adds
+    few, and keeps those that the study shows by itself."""
+    design = read_diagnostic_design(
+        metadata,
+        table,
+        batch=batch,
+        phenotype=phenotype,
+        protect=protect,
+        replicates=replicates,
+        confounders=confounders,
+    )
+    labels = require_classes(as_labels(design.need("phenotype")))
+    is_control = control_mask(labels, control)
+    is_case = control_mask(labels, case) if case else ~is_control & labels.notna().to_numpy()
+    if (is_case & is_control).any():
+        raise InputError("`case` and `control` name the same level.")
+    draws, notes = draw_samples(design.need("batch"), is_case, is_control, repeats, random_seed)
+    notes.append(
+        f"Of {len(labels):,} samples, {is_control.sum():,} are controls, {is_case.sum():,} are "
+        f"cases, and {labels.isna().sum():,} have no value of '{labels.name}'."
+    )
+    names = with_baseline(recipes or DEFAULT_RECIPES)
+    steps = [Recipe.named(name, control=control, random_seed=random_seed) for name in names]
+    require_heeded(steps, design)
+    with using_threads(threads):
+        counts, kept = titrate(table, design, steps, draws, restore)
+    notes += [
+        f"{recipe.name} was given the labels, which favours it here."
+        for recipe in steps
+        if recipe.uses_labels
+        or (recipe.protects and protect and labels.name in design.need("protect"))
+    ]
+    titration_report(counts, kept, notes).write(output_dir)

@@ -1,0 +1,1 @@
+"""Ordinations that are free of confounders."""

@@ -1,0 +1,1 @@
+"""Tables on another scale, and tables made from reads."""

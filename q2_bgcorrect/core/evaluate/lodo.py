@@ -1,0 +1,170 @@
+"""Prediction of held-out samples after a correction (Briscoe et al. 2022, Fig 4)."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from ..methods.controls import prevalences
+from ..methods.corrections.pca_correct import PcaCorrect
+from ..methods.corrections.pca_correct_tuned import PcaCorrectTuned
+from ..methods.recipe import UNCORRECTED, Recipe
+from ..methods.training import MOST_TRAINING_SAMPLES, task_of
+from ..numerics.learners import FOREST, RIDGE, Learner, Task
+from ..runtime.errors import InputError
+from ..study.columns import is_labels
+from ..study.design import Design
+from ..study.encoding import centred_basis
+from ..study.table import Scale, Table
+from .folds import Fold
+
+AUTOMATIC = "auto"
+SCORE_PREFIX = "score:"
+PREDICTION_COLUMNS = ["recipe", "held_out", "sample-id", "batch", "true", "predicted"]
+
+
+@dataclass(frozen=True)
+class Protocol:
+    model: str = AUTOMATIC
+    search: bool = False
+    pooled: bool = False  # Correct all samples together, before the split.
+    restore: bool = False  # Predict from proportions, and not from the recipe's own scale.
+    min_prevalence: float = 0.0
+    max_training_samples: int = MOST_TRAINING_SAMPLES
+    random_seed: int = 0
+
+    def learner(self, phenotype: pd.Series) -> Learner:
+        usual = FOREST if is_labels(phenotype) else RIDGE
+        return Learner(usual if self.model == AUTOMATIC else self.model, self.random_seed)
+
+
+def require_blind(recipe: Recipe, pooled: bool) -> None:
+    """Refuse a recipe that cannot treat held-out samples from their features alone."""
+    if recipe.uses_labels and not recipe.treats_new_batches:
+        raise InputError(
+            f"{recipe.name} needs the phenotype of every sample that it corrects, so it would leak "
+            "the held-out labels and inflate the score. Judge it with `titration-curves`."
+        )
+    if not (pooled or recipe.treats_new_batches):
+        raise InputError(
+            f"{recipe.name} cannot treat samples that it was not fitted on. Set `pooled` to "
+            "correct all samples together, before the split."
+        )
+
+
+def require_phenotype_hidden(design: Design) -> None:
+    """Held-out samples keep their confounders, so those must not spell out the phenotype."""
+    if design.confounders is None:
+        return
+    phenotype = design.need("phenotype")
+    given, targets = centred_basis(design.confounders), centred_basis(phenotype.to_frame())
+    if given.size and np.linalg.svd(given.T @ targets, compute_uv=False).max() > 1 - 1e-6:
+        raise InputError(
+            f"The confounders determine '{phenotype.name}', so they would leak the held-out "
+            "labels. Leave such columns out of `confounders`."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidate:
+    """One table after the recipe: the training samples first, and then the held-out ones."""
+
+    values: np.ndarray
+    learner: Learner
+    components: str
+
+
+def _prepare(
+    name: str, table: Table, known: Design, n_training: int, task: Task, protocol: Protocol
+) -> _Candidate:
+    """`table` and `known` hold the training samples, then the held-out ones with no phenotype."""
+    training, held_out = np.split(np.arange(table.shape[0]), [n_training])
+    learner = protocol.learner(known.need("phenotype"))
+    recipe = Recipe.named(name, **asdict(protocol))
+    fitted = table.take(training)
+    if isinstance(recipe.correction, PcaCorrectTuned):  # As in the paper, the model comes first.
+        plain = replace(recipe, correction=None).fit_values(fitted, known.take(training))
+        recipe.correction.learner = learner = learner.tuned(task, plain.values, protocol.search)
+
+    restored = protocol.restore and recipe.gives_abundances
+    fit = recipe.fit_abundances if restored else recipe.fit_values
+    treat = recipe.abundances if restored else recipe.values
+    if protocol.pooled:
+        parts = [fit(table, known)]
+    else:
+        blind = known.blind().take(held_out)
+        parts = [fit(fitted, known.take(training)), treat(table.take(held_out), blind)]
+    if name == UNCORRECTED:  # Each sample's proportions are of all its reads, seen before or not.
+        parts = [table]
+    parts = [part.proportions() if part.scale is Scale.COUNTS else part for part in parts]
+
+    shares = pd.Series(prevalences(fitted), table.feature_ids).reindex(parts[0].feature_ids)
+    used = ~((shares == 0) | (shares < protocol.min_prevalence)).to_numpy()
+    if not used.any():
+        raise InputError("No feature is as common as `min_prevalence` asks. Lower it.")
+    values = np.vstack([part.take_features(used).values for part in parts])
+    if not isinstance(recipe.correction, PcaCorrectTuned):
+        learner = learner.tuned(task, values, protocol.search)
+    removed = recipe.correction.loadings_ if isinstance(recipe.correction, PcaCorrect) else None
+    return _Candidate(values, learner, "" if removed is None else str(removed.shape[1]))
+
+
+def _predict(
+    name: str, tables: Sequence[Table], known: Design, n_training: int, protocol: Protocol
+) -> tuple[np.ndarray, dict[str, object]]:
+    task = task_of(known, protocol.random_seed, protocol.max_training_samples)
+    candidates = [_prepare(name, table, known, n_training, task, protocol) for table in tables]
+    best = 0
+    if len(candidates) > 1:
+        best = int(np.argmax([c.learner.validate(task, c.values) for c in candidates]))
+    chosen = candidates[best]
+    predicted = chosen.learner.predict(
+        chosen.values[task.training], task.targets[task.training], chosen.values[n_training:]
+    )
+    return predicted, {
+        "model": chosen.learner.describe(),
+        "components_removed": chosen.components,
+        "table": f"{best + 1} ({tables[best].shape[1]:,} features)" if tables[1:] else "",
+        "training_samples": len(task.training),
+    }
+
+
+def predict_fold(
+    name: str, tables: Sequence[Table], design: Design, fold: Fold, protocol: Protocol
+) -> tuple[pd.DataFrame, dict[str, object]]:
+    """The held-out samples' predictions, and what was chosen for them, or why there are none."""
+    settings: dict[str, object] = {"recipe": name, "held_out": fold.name, "note": fold.note}
+    nothing = pd.DataFrame(columns=PREDICTION_COLUMNS)
+    if fold.left_out:
+        return nothing, settings | {"left_out": fold.left_out}
+
+    phenotype = design.need("phenotype")
+    # Samples go in the order of their IDs, so that the table's order cannot matter.
+    rows = np.concatenate([p[phenotype.index[p].argsort()] for p in (fold.training, fold.held_out)])
+    hidden = np.isin(np.arange(len(phenotype)), fold.held_out)
+    known = replace(design, phenotype=phenotype.mask(hidden)).take(rows)
+    try:
+        scores, chosen = _predict(
+            name, [t.take(rows) for t in tables], known, len(fold.training), protocol
+        )
+    except InputError as error:
+        return nothing, settings | {"left_out": str(error)}
+
+    tested = rows[len(fold.training) :]
+    frame = pd.DataFrame(
+        {"recipe": name, "held_out": fold.name, "sample-id": phenotype.index[tested]}
+    )
+    frame["batch"] = design.need("batch").to_numpy(object)[tested]
+    if is_labels(phenotype):
+        learnt = known.need("phenotype").cat.categories
+        frame["true"], frame["predicted"] = (
+            phenotype.to_numpy(object)[tested],
+            learnt[scores.argmax(1)],
+        )
+        by_class = pd.DataFrame(scores, columns=learnt)
+        by_class = by_class.reindex(columns=phenotype.cat.categories, fill_value=0.0)
+        frame = frame.join(by_class.add_prefix(SCORE_PREFIX))
+    else:
+        frame["true"], frame["predicted"] = phenotype.to_numpy(float)[tested], scores[:, 0]
+    return frame, settings | chosen | {"left_out": ""}

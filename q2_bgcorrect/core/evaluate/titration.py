@@ -1,0 +1,139 @@
+"""False associations as controls are swapped for another study's (Briscoe et al. 2022, Fig 3)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+
+from ..methods.controls import common_features
+from ..methods.recipe import Recipe
+from ..runtime.errors import InputError, counted
+from ..runtime.parallel import pmap
+from ..runtime.progress import Progress
+from ..study.design import Design
+from ..study.encoding import members
+from ..study.table import Scale, Table
+from .rank_tests import TESTED_PREVALENCE, SortedCells, discoveries
+
+FRACTIONS = (0.0, 0.25, 0.5, 0.75, 1.0)
+FEWEST_PER_GROUP, MOST_PER_GROUP = 3, 200
+MOST_PAIRS = 60
+
+
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """Positions of as many cases, own controls and foreign controls."""
+
+    study: str
+    other_study: str
+    repeat: int
+    cases: np.ndarray
+    controls: np.ndarray
+    foreign: np.ndarray
+
+
+def draw_samples(
+    batch: pd.Series, is_case: np.ndarray, is_control: np.ndarray, repeats: int, random_seed: int
+) -> tuple[list[Draw], list[str]]:
+    """The draws that every recipe shares, and notes on what they leave out."""
+    groups = {k: rows[batch.index[rows].argsort()] for k, rows in members(batch).items()}
+    cases = {study: rows[is_case[rows]] for study, rows in groups.items()}
+    controls = {study: rows[is_control[rows]] for study, rows in groups.items()}
+    notes = [
+        f"'{study}' has {counted(len(controls[study]), 'control')}, so its pairs are left out."
+        if len(controls[study]) < FEWEST_PER_GROUP
+        else f"'{study}' has {counted(len(cases[study]), 'case')}, so it only lends its controls."
+        for study in groups
+        if min(len(cases[study]), len(controls[study])) < FEWEST_PER_GROUP
+    ]
+    sizes = {
+        (study, other): min(len(cases[study]), len(controls[study]), len(controls[other]))
+        for study, other in permutations(groups, 2)
+    }
+    pairs = [pair for pair, size in sizes.items() if size >= FEWEST_PER_GROUP]
+    if not pairs:
+        raise InputError(
+            f"Titration needs a batch of '{batch.name}' with at least {FEWEST_PER_GROUP} cases "
+            "and as many controls, and another with as many controls. `check-design` shows them."
+        )
+    rng = np.random.default_rng(random_seed)
+    if len(pairs) > MOST_PAIRS:
+        notes.append(f"A seeded choice of {MOST_PAIRS} of the {len(pairs):,} pairs is used.")
+        pairs = [pairs[i] for i in np.sort(rng.choice(len(pairs), MOST_PAIRS, replace=False))]
+    if max(sizes[pair] for pair in pairs) > MOST_PER_GROUP:
+        notes.append(f"Each test draws at most {MOST_PER_GROUP} cases, and as many controls.")
+
+    def draw(study: str, other: str, repeat: int) -> Draw:
+        size = min(sizes[study, other], MOST_PER_GROUP)
+        pools = cases[study], controls[study], controls[other]
+        return Draw(study, other, repeat, *(rng.permutation(pool)[:size] for pool in pools))
+
+    return [draw(*pair, repeat + 1) for pair in pairs for repeat in range(repeats)], notes
+
+
+def _associations(cells: SortedCells, draw: Draw) -> np.ndarray:
+    """Fractions x features."""
+    cells, found = cells.among(np.concatenate([draw.cases, draw.controls, draw.foreign])), []
+    for fraction in FRACTIONS:
+        swapped = round(fraction * len(draw.controls))
+        mixed = np.concatenate([draw.foreign[:swapped], draw.controls[swapped:]])
+        found.append(discoveries(cells.rank_sum_p(draw.cases, mixed)))
+    return np.array(found)
+
+
+def _corrected_cells(
+    recipe: Recipe, table: Table, design: Design, drawn: np.ndarray, common: pd.Index, restore: bool
+) -> SortedCells:
+    """Correct the pooled table once, and rank its common features."""
+    rows = np.arange(table.shape[0])
+    if recipe.uses_labels:  # It could not treat a study with no controls, which is in no pair.
+        batch = design.need("batch")
+        rows = np.flatnonzero(batch.isin(batch.iloc[drawn]))
+        table, design = table.take(rows), design.take(rows)
+    restored = restore and recipe.gives_abundances
+    result = (recipe.fit_abundances if restored else recipe.fit_values)(table, design)
+    result = result.take(np.searchsorted(rows, drawn))
+    result = result.proportions() if result.scale is Scale.COUNTS else result
+    values = result.to_frame().reindex(columns=common, fill_value=0.0).to_numpy(np.float32)
+    cells = SortedCells.of(values)  # In single precision, which keeps ties through rounding.
+    samples = drawn.astype(np.int32)[cells.samples]
+    return replace(cells, shape=(drawn.max() + 1, len(common)), samples=samples)
+
+
+def titrate(
+    table: Table,
+    design: Design,
+    recipes: Sequence[Recipe],
+    draws: Sequence[Draw],
+    restore: bool = True,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Associations per recipe, draw and fraction; and those of the first recipe that each keeps."""
+    for recipe in recipes:
+        if recipe.correction and recipe.correction.gives is Scale.UNCONSTRAINED:
+            raise InputError(f"{recipe.name} gives axes, so it leaves no features to test.")
+        recipe.check(table, design)
+    common = table.feature_ids[common_features(table, TESTED_PREVALENCE)]
+    drawn = np.unique(np.concatenate([[*d.cases, *d.controls, *d.foreign] for d in draws]))
+    counts, kept, baseline, progress = [], [], None, Progress("Titration")
+    for recipe in recipes:
+        progress.update(recipe.name)
+        cells = _corrected_cells(recipe, table, design, drawn, common, restore)
+        found = pmap(partial(_associations, cells), draws)
+        baseline = baseline or [by_fraction[0] for by_fraction in found]
+        for draw, by_fraction, before in zip(draws, found, baseline, strict=True):
+            pair, own = (recipe.name, draw.study, draw.other_study), by_fraction[0]
+            kept.append((*pair, draw.repeat, own.sum(), before.sum(), (own & before).sum()))
+            counts += [
+                (*pair, fraction, draw.repeat, now.sum(), (now & ~own).sum())
+                for fraction, now in zip(FRACTIONS, by_fraction, strict=True)
+            ]
+    names = ["recipe", "study", "other_study"]
+    return (
+        pd.DataFrame(
+            counts, columns=[*names, "fraction", "repeat", "associations", "new_associations"]
+        ),
+        pd.DataFrame(kept, columns=[*names, "repeat", "associations", "uncorrected", "kept"]),
+    )

@@ -1,0 +1,1 @@
+"""Errors, findings, threads, progress, memory and seeds."""

@@ -1,0 +1,90 @@
+"""Metadata columns as the codes and matrices that models take."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from ..numerics.linear import group_residuals
+from .columns import is_labels, prune
+
+RANK_TOLERANCE = 1e-8
+
+
+def codes(labels: pd.Series) -> np.ndarray:
+    """Each sample's position among the sorted levels."""
+    return labels.cat.codes.to_numpy(np.intp)
+
+
+def members(labels: pd.Series) -> dict[str, np.ndarray]:
+    """Each level's sample positions."""
+    positions = codes(labels)
+    return {level: np.flatnonzero(positions == i) for i, level in enumerate(labels.cat.categories)}
+
+
+def indicators(labels: pd.Series) -> np.ndarray:
+    """Samples x levels, one-hot."""
+    return (codes(labels)[:, None] == np.arange(len(labels.cat.categories))).astype(float)
+
+
+def encode(variables: pd.DataFrame) -> np.ndarray:
+    """Model columns with no intercept: numbers as they are, and all levels but the first."""
+    parts = [
+        indicators(column)[:, 1:] if is_labels(column) else column.to_numpy(float)[:, None]
+        for _, column in variables.items()
+    ]
+    return np.hstack(parts)
+
+
+def independent_columns(matrix: np.ndarray, within: np.ndarray | None = None) -> np.ndarray:
+    """Mask of the columns that add something to the ones before them, and to an intercept or to
+    the groups whose codes are `within`."""
+    centred = matrix - matrix.mean(axis=0) if within is None else group_residuals(matrix, within)
+    lengths = np.linalg.norm(centred, axis=0)
+    keep = lengths > RANK_TOLERANCE * np.linalg.norm(matrix, axis=0)
+    basis = np.empty((min(matrix.shape), len(matrix)))
+    rank = 0
+    for index in np.flatnonzero(keep):
+        rest = centred[:, index] / lengths[index]
+        for _ in range(2):
+            rest = rest - (basis[:rank] @ rest) @ basis[:rank]
+        keep[index] = (length := np.linalg.norm(rest)) > RANK_TOLERANCE
+        if keep[index]:
+            basis[rank] = rest / length
+            rank += 1
+    return keep
+
+
+def model_matrix(variables: pd.DataFrame | None, n_samples: int) -> np.ndarray:
+    """`encode`, less any column that is constant or repeats what the others say."""
+    if variables is None:
+        return np.empty((n_samples, 0))
+    matrix = encode(variables)
+    return matrix[:, independent_columns(matrix)]
+
+
+def centred_basis(variables: pd.DataFrame) -> np.ndarray:
+    """Orthonormal columns that span the variables and are orthogonal to the intercept."""
+    matrix = model_matrix(variables, len(variables))
+    return np.linalg.qr(matrix - matrix.mean(axis=0))[0] if matrix.size else matrix
+
+
+def groups_and_terms(variables: Sequence[pd.Series], size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The codes of the column with the most levels, and model columns for what the others add.
+
+    Groups cost nothing to fit, so a column may have thousands of levels.
+    """
+    widest = max(filter(is_labels, variables), key=pd.Series.nunique, default=None)
+    groups = np.zeros(size, np.intp) if widest is None else codes(widest)
+    others = [column for column in variables if column is not widest]
+    matrix = encode(pd.DataFrame(dict(enumerate(others)))) if others else np.empty((size, 0))
+    return groups, matrix[:, independent_columns(matrix, groups)]
+
+
+def explained_squares(values: np.ndarray, variables: pd.DataFrame) -> tuple[np.ndarray, int]:
+    """Each column's sum of squares that the variables explain, and their degrees of freedom."""
+    groups, terms = groups_and_terms([c for _, c in prune(variables).items()], len(values))
+    left, within = group_residuals(values, groups), group_residuals(terms, groups)
+    left -= within @ np.linalg.lstsq(within, left, rcond=None)[0]
+    explained = np.square(values - values.mean(axis=0) - left).sum(axis=0)
+    return explained, int(groups.max()) + terms.shape[1]
