@@ -54,7 +54,7 @@ check-install: install
 
 $(LINT)/bin/mypy:
 	python3 -m venv $(LINT)
-	$(LINT)/bin/python -m pip install -q 'ruff~=0.14.0' 'mypy~=1.18.0' numpy types-PyYAML
+	$(LINT)/bin/python -m pip install -q 'ruff~=0.14.0' 'mypy~=1.18.0' numpy
 
 lint: $(LINT)/bin/mypy
 	$(LINT)/bin/ruff check .

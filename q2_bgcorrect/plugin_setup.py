@@ -4,7 +4,7 @@ from qiime2.plugin import Plugin
 
 from . import __version__, actions
 from .actions.registration import register_actions
-from .artifacts import distance_matrices, frames, reads, saved_corrections, tables
+from .artifacts import distance_matrices, frames, reads, saved_corrections, summaries, tables
 from .core.methods.registry import modules_of
 
 plugin = Plugin(
@@ -21,7 +21,7 @@ plugin = Plugin(
     user_support_text="Ask on the QIIME 2 forum: https://forum.qiime2.org",
 )
 
-for artifact_module in (tables, distance_matrices, frames, reads, saved_corrections):
+for artifact_module in (tables, distance_matrices, frames, summaries, reads, saved_corrections):
     artifact_module.register(plugin)
 for action_module in modules_of(actions):
     register_actions(plugin, action_module)

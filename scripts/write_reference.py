@@ -62,5 +62,5 @@ head = HEAD.format(
     recipes=", ".join(f"`{name}`" for name in recipe_names()),
     shared="\n".join(f"| `{k.replace('_', '-')}` | {v[1]} |" for k, v in SHARED_PARAMETERS.items()),
 )
-sections = [section(actions[name]) for name in sorted(actions)]
+sections = [section(actions[name]) for name in sorted(actions) if not name.startswith("_")]
 Path(sys.argv[1]).write_text(head + "\n" + "\n\n".join(sections) + "\n", encoding="utf-8")

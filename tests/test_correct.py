@@ -20,10 +20,10 @@ from helpers import (
 )
 from scipy.stats.contingency import association
 
-from q2_bgcorrect.core.evaluate.design_check import Confounding
 from q2_bgcorrect.core.evaluate.rank_tests import RankTest, discoveries
 from q2_bgcorrect.core.methods.corrections.quantile_match import QuantileMatch
 from q2_bgcorrect.core.runtime.errors import InputError
+from q2_bgcorrect.core.study.confounding import Confounding
 from q2_bgcorrect.core.study.design import Design
 from q2_bgcorrect.core.study.simulate import simulate_studies
 

@@ -6,7 +6,7 @@ import qiime2
 from helpers import artifact, assert_close, frame, run, shared
 
 from q2_bgcorrect.core.methods import registry
-from q2_bgcorrect.core.methods.restore import apportion
+from q2_bgcorrect.core.numerics.apportion import apportion
 
 LOG_TRANSFORMS = [name for name, step in registry.transforms().items() if step.log_base]
 

@@ -6,9 +6,12 @@ What BIOM has no place for goes in one extra group, which other readers pass ove
 
 import json
 import zlib
-from dataclasses import asdict
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -16,59 +19,86 @@ import pandas as pd
 import scipy.sparse
 
 from .. import __version__
+from ..core.numerics.matrix import Dense, Matrix
+from ..core.numerics.sparse import Sparse
 from ..core.runtime.errors import InputError
 from ..core.runtime.parallel import blocks, imap, pmap
-from ..core.runtime.resources import require_memory
-from ..core.study.table import Origin, Scale, Table
+from ..core.study.size import Size
+from ..core.study.table import ABUNDANCES, Origin, Scale, Table
 
 OWN_GROUP = "bgcorrect"
 BLOCK_CELLS = 1 << 20
-COPIES_TO_READ = 2  # The table itself, and room for any action's result.
+TRANSPOSED_CELLS = 1 << 23
+# Values, their columns (None if every row has them all), and each row's length.
+Block = tuple[np.ndarray, np.ndarray | None, np.ndarray]
 MOST_ENTRIES = np.iinfo(np.int32).max
 
 
-def read_biom(path: Path, scale: Scale) -> Table:
-    with h5py.File(path, "r") as file:
-        shape = len(file["sample/ids"]), len(file["observation/ids"])
-        require_memory(
-            COPIES_TO_READ * 8 * shape[0] * shape[1],
-            f"A dense table of {shape[0]:,} samples x {shape[1]:,} features",
-        )
-        own = file.get(OWN_GROUP, {})
-        return Table(
-            _read_matrix(file["sample/matrix"], shape),
-            _read_ids(file["sample/ids"]),
-            _read_ids(file["observation/ids"]),
-            scale,
-            Origin(**json.loads(own["origin"][()])) if "origin" in own else None,
-            own["depths"][:] if "depths" in own else None,
-        )
+@dataclass(frozen=True, eq=False)
+class StoredTable:
+    """A table whose values are still in its file, so that a job can see first whether it fits."""
+
+    path: Path
+    sample_ids: pd.Index
+    feature_ids: pd.Index
+    size: Size
+
+    @classmethod
+    def at(cls, path: Path, scale: Scale) -> "StoredTable":
+        with h5py.File(path, "r") as file:
+            ids = _read_ids(file["sample/ids"]), _read_ids(file["observation/ids"])
+            detected = np.diff(file["observation/matrix/indptr"][:])
+        return cls(path, *ids, Size(len(ids[0]), np.sort(detected)[::-1], scale))
+
+    def read(self) -> Table:
+        """The values as they are stored, unchecked."""
+        shape, scale = (len(self.sample_ids), len(self.feature_ids)), self.size.scale
+        with h5py.File(self.path, "r") as file:
+            own, matrix = file.get(OWN_GROUP, {}), file["sample/matrix"]
+            return Table(
+                (_read_sparse if scale in ABUNDANCES else _read_dense)(matrix, shape),
+                self.sample_ids,
+                self.feature_ids,
+                scale,
+                Origin(**json.loads(own["origin"][()])) if "origin" in own else None,
+                own["depths"][:] if "depths" in own else None,
+            )
 
 
 def _read_ids(dataset: h5py.Dataset) -> pd.Index:
     return pd.Index(dataset.asstr("utf-8")[:] if len(dataset) else [], dtype=object)
 
 
-def _read_matrix(group: h5py.Group, shape: tuple[int, int]) -> np.ndarray:
+def _read_rows(group: h5py.Group, rows: slice, width: int) -> scipy.sparse.csr_matrix:
+    starts = group["indptr"][rows.start : rows.stop + 1]
+    if not len(starts) or starts[-1] == starts[0]:
+        return scipy.sparse.csr_matrix((rows.stop - rows.start, width))
+    stored = slice(starts[0], starts[-1])
+    parts = group["data"][stored].astype(float, copy=False), group["indices"][stored]
+    block = scipy.sparse.csr_matrix((*parts, starts - starts[0]), (len(starts) - 1, width))
+    block.check_format()  # Or a damaged index could point anywhere in memory.
+    return block
+
+
+def _read_sparse(group: h5py.Group, shape: tuple[int, int]) -> Matrix:
+    stored = _read_rows(group, slice(0, shape[0]), shape[1])
+    stored.sum_duplicates()
+    stored.eliminate_zeros()
+    return Sparse(stored)
+
+
+def _read_dense(group: h5py.Group, shape: tuple[int, int]) -> Matrix:
     values = np.zeros(shape)
-    data, indices, starts = group["data"], group["indices"], group["indptr"][:]
-
-    def read(rows: slice) -> None:
-        stored = slice(starts[rows.start], starts[rows.stop])
-        if stored.stop > stored.start:
-            pointers = starts[rows.start : rows.stop + 1] - stored.start
-            parts = data[stored].astype(float, copy=False), indices[stored], pointers
-            block = scipy.sparse.csr_matrix(parts, values[rows].shape)
-            block.check_format()  # toarray() would write wherever a damaged index points.
-            block.toarray(out=values[rows])
-
     if values.size:
-        pmap(read, blocks(*shape, 4 * BLOCK_CELLS))
-    return values
+        parts = blocks(*shape, 4 * BLOCK_CELLS)
+        pmap(lambda rows: _read_rows(group, rows, shape[1]).toarray(out=values[rows]), parts)
+    return Dense(values)
 
 
 def write_biom(path: Path, table: Table) -> None:
-    n_entries = int(np.count_nonzero(table.values))
+    # Log-scale values have a number in every cell, which BIOM must hold.
+    values = table.detections if table.scale in ABUNDANCES else table.values.dense()
+    n_entries = values.stored.nnz if isinstance(values, Sparse) else int(np.count_nonzero(values))
     if n_entries > MOST_ENTRIES:
         raise InputError("BIOM holds at most 2.1 billion non-zero values. Remove rare features.")
     with h5py.File(path, "w") as file:
@@ -84,32 +114,32 @@ def write_biom(path: Path, table: Table) -> None:
                 "nnz": n_entries,
             }
         )
-        for axis, ids, values in (
-            ("sample", table.sample_ids, table.values),
-            ("observation", table.feature_ids, table.values.T),
-        ):
+        for axis, ids in (("sample", table.sample_ids), ("observation", table.feature_ids)):
             group = file.create_group(axis)
             group.create_group("metadata")
             group.create_group("group-metadata")
             group.create_dataset("ids", data=ids.to_numpy(object), dtype=h5py.string_dtype())
-            _write_matrix(group.create_group("matrix"), values, n_entries)
+            _write_matrix(group.create_group("matrix"), values, axis == "sample", n_entries)
         if table.origin is not None:
             file[f"{OWN_GROUP}/origin"] = json.dumps(asdict(table.origin))
         if table.source_depths is not None:
             file[f"{OWN_GROUP}/depths"] = table.source_depths
 
 
-def _write_matrix(group: h5py.Group, values: np.ndarray, n_entries: int) -> None:
-    """Compressed sparse rows. Values are left for the archive's zip to compress, once."""
-    full = n_entries == values.size
-    parts = blocks(len(values), values.shape[1], BLOCK_CELLS)
-    data = group.create_dataset("data", (n_entries,), float)
-    if full:
-        _write_repeating_indices(group, values.shape, parts[0].stop)
-    else:
-        group.create_dataset("indices", (n_entries,), np.int32)
+def _sparse_blocks(values: Sparse, by_sample: bool) -> Iterator[Block]:
+    if by_sample:
+        yield values.stored.data, values.stored.indices, values.lengths
+        return
+    # A few features at a time, so that the transposed copy is never whole.
+    ends = np.cumsum(values.detected())
+    cuts = np.searchsorted(ends, np.arange(TRANSPOSED_CELLS, values.stored.nnz, TRANSPOSED_CELLS))
+    for start, stop in pairwise(np.unique([0, *cuts, values.shape[1]])):
+        block = (values.stored[:, start:stop] if len(cuts) else values.stored).tocsc()
+        yield block.data, block.indices, np.diff(block.indptr)
 
-    def pack(rows: slice) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
+
+def _dense_blocks(values: np.ndarray, full: bool) -> Iterator[Block]:
+    def pack(rows: slice) -> Block:
         block = np.ascontiguousarray(values[rows])
         if full:
             return block.ravel(), None, np.full(len(block), block.shape[1])
@@ -117,8 +147,25 @@ def _write_matrix(group: h5py.Group, values: np.ndarray, n_entries: int) -> None
         cells = np.flatnonzero(stored)
         return block.ravel()[cells], (cells % block.shape[1]).astype(np.int32), stored.sum(axis=1)
 
+    return imap(pack, blocks(len(values), values.shape[1], BLOCK_CELLS))
+
+
+def _write_matrix(group: h5py.Group, values: Any, by_sample: bool, n_entries: int) -> None:
+    """Compressed rows or columns. Values are left for the archive's zip to compress, once."""
+    shape = values.shape if by_sample else values.shape[::-1]
+    if isinstance(values, Sparse):
+        full, parts = False, _sparse_blocks(values, by_sample)
+    else:
+        full = n_entries == values.size
+        parts = _dense_blocks(values if by_sample else values.T, full)
+    data = group.create_dataset("data", (n_entries,), float)
+    if full:
+        _write_repeating_indices(group, shape, blocks(shape[0], shape[1], BLOCK_CELLS)[0].stop)
+    else:
+        group.create_dataset("indices", (n_entries,), np.int32)
+
     written, lengths = 0, [np.zeros(1, int)]
-    for entries, columns, row_lengths in imap(pack, parts):
+    for entries, columns, row_lengths in parts:
         span = slice(written, written := written + len(entries))
         data[span] = entries
         if columns is not None:

@@ -33,7 +33,8 @@ def read_distances(path: Path) -> Distances:
         ids = pd.Index([name.strip() for name in header.decode().split("\t")[1:]], dtype=object)
         if not (size := len(ids)):
             raise InputError("The distance matrix must be separated by tabs. Import it as a TSV.")
-        require_memory(8 * size**2, f"A distance matrix of {size:,} samples", FEWER_SAMPLES)
+        # Every action that reads distances also holds Gower's matrix of them.
+        require_memory(18 * size**2, f"An ordination of {size:,} samples", FEWER_SAMPLES)
         values = np.empty((size, size))
 
         def parse(block: tuple[slice, list[bytes]]) -> None:

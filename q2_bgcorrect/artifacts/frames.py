@@ -1,7 +1,6 @@
 """Small tabular outputs. Actions return a DataFrame; users view a DataFrame or Metadata."""
 
 import csv
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -16,8 +15,11 @@ UnwantedFactors = SemanticType("UnwantedFactors", variant_of=SampleData.field["t
 ControlFeatures = SemanticType("ControlFeatures", variant_of=FeatureData.field["type"])
 CorrectionStatistics = SemanticType("CorrectionStatistics", variant_of=FeatureData.field["type"])
 
-# Rows with no ID.
+# Rows with no ID. Each type has one set of columns.
 FitSummary = SemanticType("FitSummary")
+OrdinationSummary = SemanticType("OrdinationSummary")
+FoldSettings = SemanticType("FoldSettings")
+HeldOutScores = SemanticType("HeldOutScores")
 RecipeScores = SemanticType("RecipeScores")
 HeldOutPredictions = SemanticType("HeldOutPredictions")
 
@@ -26,11 +28,6 @@ def factor_frame(factors: np.ndarray, sample_ids: pd.Index, stem: str = "W") -> 
     """Columns are named so that they can stand in a model's formula."""
     names = [f"{stem}{number + 1}" for number in range(factors.shape[1])]
     return pd.DataFrame(factors, sample_ids.rename("sample-id"), names)
-
-
-def summary_frame(notes: Sequence[str], **facts: object) -> pd.DataFrame:
-    rows = [(item, f"{v:.4g}" if isinstance(v, float) else str(v)) for item, v in facts.items()]
-    return pd.DataFrame(rows + [("note", note) for note in notes], columns=["item", "value"])
 
 
 class IndexedRowsFormat(model.TextFileFormat):
@@ -47,7 +44,7 @@ class QuotedRowsFormat(model.TextFileFormat):
 
     def _validate_(self, level: str) -> None:
         try:
-            _rows_to_frame(self)
+            rows_to_frame(self)
         except ValueError as error:
             raise ValidationError(f"Not a TSV of quoted text and bare numbers: {error}") from error
 
@@ -81,7 +78,7 @@ def _frame_to_rows(frame: pd.DataFrame) -> QuotedRowsFormat:
     return file
 
 
-def _rows_to_frame(file: QuotedRowsFormat) -> pd.DataFrame:
+def rows_to_frame(file: QuotedRowsFormat) -> pd.DataFrame:
     with open(str(file), encoding="utf-8", newline="") as text:
         header, *rows = csv.reader(text, delimiter="\t", quoting=csv.QUOTE_NONNUMERIC)
     return pd.DataFrame(rows, columns=header)
@@ -89,7 +86,7 @@ def _rows_to_frame(file: QuotedRowsFormat) -> pd.DataFrame:
 
 def _rows_to_metadata(file: QuotedRowsFormat) -> qiime2.Metadata:
     """For `qiime metadata tabulate`. Rows are numbered, and reserved column names are changed."""
-    frame = _rows_to_frame(file).rename(columns={"sample-id": "sample"})
+    frame = rows_to_frame(file).rename(columns={"sample-id": "sample"})
     frame.index = pd.Index([str(row) for row in range(1, len(frame) + 1)], name="id")
     return qiime2.Metadata(frame.mask(frame == ""))
 
@@ -103,6 +100,9 @@ def register(plugin: Plugin) -> None:
         ControlFeatures,
         CorrectionStatistics,
         FitSummary,
+        OrdinationSummary,
+        FoldSettings,
+        HeldOutScores,
         RecipeScores,
         HeldOutPredictions,
     )
@@ -114,7 +114,10 @@ def register(plugin: Plugin) -> None:
         ),
         (FeatureData[ControlFeatures], IndexedRowsDirFmt, "Features that carry little biology."),
         (FeatureData[CorrectionStatistics], IndexedRowsDirFmt, "What was done to each feature."),
-        (FitSummary, QuotedRowsDirFmt, "The settings that a fit chose, and how it ended."),
+        (FitSummary, QuotedRowsDirFmt, "The facts and findings of a fit."),
+        (OrdinationSummary, QuotedRowsDirFmt, "The penalty of an ordination, and its axes."),
+        (FoldSettings, QuotedRowsDirFmt, "What each held-out fold chose."),
+        (HeldOutScores, QuotedRowsDirFmt, "How well each recipe predicts each held-out fold."),
         (RecipeScores, QuotedRowsDirFmt, "How well each correction recipe did."),
         (HeldOutPredictions, QuotedRowsDirFmt, "Predictions for samples that a model never saw."),
     ):
@@ -124,7 +127,7 @@ def register(plugin: Plugin) -> None:
         _indexed_to_metadata,
         _indexed_to_frame,
         _frame_to_rows,
-        _rows_to_frame,
+        rows_to_frame,
         _rows_to_metadata,
     ):
         plugin.register_transformer(transformer)

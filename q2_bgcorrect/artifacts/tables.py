@@ -1,18 +1,19 @@
 """Feature tables: the Unconstrained type, and the view that every action takes and gives."""
 
+import inspect
 from dataclasses import replace
 
 import numpy as np
 import q2_types.feature_table
-import yaml
 from q2_types.feature_table import BIOMV210DirFmt, BIOMV210Format, FeatureTable
+from qiime2 import Artifact
 from qiime2.plugin import Plugin, SemanticType
-from qiime2.sdk import parse_type
 
+from ..core.numerics.sparse import Sparse
 from ..core.runtime.parallel import using_threads
 from ..core.study.checks import check_values, fractional_samples
 from ..core.study.table import Scale, Table
-from .biom_io import read_biom, write_biom
+from .biom_io import StoredTable, write_biom
 
 # q2-types has had this type since 2026. Registering it twice would stop every plugin from loading.
 PROVIDED = hasattr(q2_types.feature_table, "Unconstrained")
@@ -24,20 +25,38 @@ Unconstrained = (
 
 
 def _scale_of(directory: BIOMV210DirFmt) -> Scale:
-    """A view is not told its artifact's type, and the values cannot tell percentages from
-    fractional counts. Every archive version states the type beside the data directory."""
-    record = yaml.safe_load((directory.path.parent / "metadata.yaml").read_text(encoding="utf-8"))
-    semantic_type = parse_type(record["type"])
-    return Scale(semantic_type.fields[0].name)
+    """The type of the artifact that is being viewed.
+
+    A transformer is given only the data, and the values cannot tell percentages from fractional
+    counts. The artifact is among our callers' variables, and is known by having these same data.
+    """
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        for value in frame.f_locals.values():
+            is_table = isinstance(value, Artifact) and value.format is BIOMV210DirFmt
+            if is_table and value.view(BIOMV210DirFmt).path.samefile(directory.path):
+                return Scale(value.type.fields[0].name)
+    raise TypeError("A table's type is that of its artifact, so import the file before viewing it.")
+
+
+def _stored(directory: BIOMV210DirFmt) -> StoredTable:
+    return StoredTable.at(directory.path / "feature-table.biom", _scale_of(directory))
+
+
+def read_table(stored: StoredTable) -> Table:
+    """Checked against its type, with proportions closed to 1."""
+    check_values(table := stored.read())
+    if table.scale is not Scale.PROPORTIONS:
+        return table
+    values = table.detections
+    for cells in map(values.entries, values.parts()):
+        np.divide(cells.values, cells.spread(values.totals), out=cells.values)
+    return table.with_values(Sparse(values.stored))
 
 
 def _read(directory: BIOMV210DirFmt) -> Table:
     with using_threads():
-        table = read_biom(directory.path / "feature-table.biom", _scale_of(directory))
-    check_values(table)
-    if table.scale is Scale.PROPORTIONS:
-        np.divide(table.values, table.values.sum(axis=1, keepdims=True), out=table.values)
-    return table
+        return read_table(_stored(directory))
 
 
 def _write(table: Table) -> BIOMV210Format:
@@ -53,7 +72,7 @@ def _write(table: Table) -> BIOMV210Format:
 def _assert_true_to_type(table: Table) -> None:
     check_values(table)
     if (table.scale is Scale.COUNTS and len(fractional_samples(table))) or (
-        table.scale is Scale.PROPORTIONS and not np.allclose(table.values.sum(axis=1), 1)
+        table.scale is Scale.PROPORTIONS and not np.allclose(table.values.totals, 1)
     ):
         raise RuntimeError(f"The result is not a valid {table.scale.value} table. This is a bug.")
 
@@ -66,5 +85,6 @@ def register(plugin: Plugin) -> None:
             directory_format=BIOMV210DirFmt,
             description="A feature table of real values of either sign, such as log-ratios.",
         )
+    plugin.register_transformer(_stored)
     plugin.register_transformer(_read)
     plugin.register_transformer(_write)

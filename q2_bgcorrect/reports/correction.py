@@ -1,15 +1,15 @@
 """The report of correct."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
-from ..core.evaluate import verdict
+from ..artifacts.summaries import Summary
 from ..core.evaluate.audit import Audit
 from ..core.evaluate.design_check import Advice
+from ..core.evaluate.verdict import WORTHWHILE
 from . import charts
-from .design_check import add_batches, add_confounding, advice_sentence
+from .design_check import add_batches, add_confounding
+from .findings import ADVICE, sentence, sentences
 from .page import Report, Tone
 from .scorecard import add_measures, batch_change, caveats, costs
 from .wording import subsample_note
@@ -17,13 +17,18 @@ from .wording import subsample_note
 MOST_FEATURES_CHARTED = 4000
 MOST_CHANGED_SHOWN = 12
 LEAST_DETECTIONS = 10
+MOST = 0.6  # The share of the way to chance, by every measure, that counts as most.
 
 
 def _finding(audit: Audit, problems: list[str]) -> tuple[str, Tone]:
-    advice, removed = audit.check.advice, verdict.batch_removed(audit.before, audit.after)
-    figures = batch_change(audit.before, audit.after) + costs(audit.after) + caveats(audit.after)
+    advice, removed = audit.check.advice, audit.after.removed
+    figures = (
+        batch_change(audit.before.measures, audit.after.measures)
+        + costs(audit.after.measures)
+        + caveats(audit.after)
+    )
     if advice in (Advice.DISJOINT, Advice.CONFOUNDED):
-        return f"Do not use this table. {advice_sentence(advice)}", "warning"
+        return f"Do not use this table. {sentence(advice.finding)}", "warning"
     if problems:
         return (
             "Something got worse, as listed below. Before you use this table, try the compare "
@@ -36,12 +41,11 @@ def _finding(audit: Audit, problems: list[str]) -> tuple[str, Tone]:
         )
     if advice is Advice.TOO_FEW:
         return f"There are too few samples to tell whether this helped. {figures}", "warning"
-    if removed < verdict.WORTHWHILE:
+    if removed < WORTHWHILE:
         return f"The correction did not help; try the compare action. {figures}", "warning"
-    if min(verdict.shares_removed(audit.before, audit.after).values()) > 0.6:
-        return f"The correction removed most of the batch effect. {figures}", "neutral" if caveats(
-            audit.after
-        ) else "good"
+    if audit.after.least_removed > MOST:
+        most = f"The correction removed most of the batch effect. {figures}"
+        return most, "neutral" if audit.after.caveat else "good"
     return (
         f"The correction removed part of the batch effect, and part remains. {figures}",
         "neutral",
@@ -71,20 +75,10 @@ def _change_chart(changes: pd.DataFrame) -> charts.Figure:
     return charts.figure([points], across, charts.axis("Mean absolute change (log2)"))
 
 
-def _without_shuffles(row: pd.Series) -> pd.Series:
-    return row[~row.index.str.startswith("false_")]
-
-
-def correction_report(audit: Audit, summary: pd.DataFrame | None) -> Report:
-    facts = pd.DataFrame(columns=["item", "value"]) if summary is None else summary
-    check, warned = audit.check, facts["item"] == "warning"
-    if (facts["item"] == "protected").any():  # Only the summary's shuffles were corrected again.
-        audit = replace(
-            audit, before=_without_shuffles(audit.before), after=_without_shuffles(audit.after)
-        )
-    problems = [*verdict.flags(audit.before, audit.after).values(), *facts["value"][warned]]
+def correction_report(audit: Audit, summary: Summary) -> Report:
+    check, problems = audit.check, sentences(audit.after.flags.values()) + summary.warnings
     report = Report("Batch correction", *_finding(audit, problems))
-    unbalanced = [advice_sentence(check.advice)] if check.advice is Advice.MODEL else []
+    unbalanced = [sentence(check.advice.finding)] if check.advice is Advice.MODEL else []
     report.notes(problems + unbalanced, "warning")
 
     report.heading("Before and after")
@@ -115,19 +109,18 @@ def correction_report(audit: Audit, summary: pd.DataFrame | None) -> Report:
         largest.rename(columns=lambda name: name.replace("_", " ")), "The most changed features."
     )
     report.download("feature-changes.tsv", changes, "Every feature.")
-    measures = pd.DataFrame({"before": audit.before, "after": audit.after}).rename_axis("measure")
+    measures = pd.DataFrame(
+        {"before": audit.before.measures, "after": audit.after.measures}
+    ).rename_axis("measure")
     report.download("measures.tsv", measures, "The measures before and after.")
 
     report.heading("Design check")
-    report.text(f"For the uncorrected table, the advice is: {check.advice.value}.")
+    report.text(f"For the uncorrected table, the advice is: {ADVICE[check.advice]}.")
     add_confounding(report, check)
     add_batches(report, check)
-    if len(facts):
+    if summary.remarks:
         report.heading("Method")
         report.notes(
-            [
-                f"{item.replace('_', ' ').capitalize()}: {value}"
-                for item, value in facts[~warned].to_numpy()
-            ]
+            [f"{item.replace('_', ' ').capitalize()}: {value}" for item, value in summary.remarks]
         )
     return report

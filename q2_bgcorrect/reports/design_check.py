@@ -1,41 +1,17 @@
 """The report of check-design, whose sections the report of correct shares."""
 
-import numpy as np
 import pandas as pd
 
-from ..core.evaluate.design_check import Advice, DesignCheck
+from ..core.evaluate.design_check import DesignCheck
 from ..core.study.columns import is_labels
 from ..core.study.encoding import members
 from . import charts
-from .page import Report, Tone
+from .findings import ADVICE, sentence, sentences, tone
+from .page import Report
 from .wording import p_value, subsample_note
 
 MOST_BATCHES_CHARTED = 100
-UNEVEN_DEPTH = 3
 MOST_LEVELS_SHOWN = 12
-EXPLANATIONS = {
-    Advice.DISJOINT: "No method can align features that the batches do not share.",
-    Advice.CONFOUNDED: "A correction would remove the biology with the batch or, if the phenotype "
-    "is protected, pass the batch off as biology. Only samples that mix the two can settle it; "
-    "until then, compare only groups that share a batch.",
-    Advice.NO_EFFECT: "A correction would only add noise.",
-    Advice.TOO_FEW: "Even a large batch effect can miss significance here, and no "
-    "correction could be checked.",
-    Advice.MODEL: "The batches differ much in their phenotypes, so a correction removes some of "
-    "the biology, and protecting it can invent differences. For tests, use the uncorrected table "
-    "with the batch as a term in the formula. A corrected one, if its report flags nothing, "
-    "serves for plots and prediction.",
-    Advice.CORRECT: "The compare action chooses a recipe, and correct runs it. For "
-    "tests of single features, the batch as a term in the formula is still the safest.",
-}
-
-
-def advice_sentence(advice: Advice) -> str:
-    return f"Advice: {advice.value}. {EXPLANATIONS[advice]}"
-
-
-def advice_tone(advice: Advice) -> Tone:
-    return "neutral" if advice in (Advice.CORRECT, Advice.NO_EFFECT) else "warning"
 
 
 def _finding(check: DesignCheck) -> str:
@@ -51,7 +27,7 @@ def _finding(check: DesignCheck) -> str:
             f" Its association with '{check.phenotype.name}' is {check.confounding.cramers_v:.2f}, "
             "on a scale of 0 to 1."
         )
-    return f"{finding} Advice: {check.advice.value}."
+    return f"{finding} Advice: {ADVICE[check.advice]}."
 
 
 def add_confounding(report: Report, check: DesignCheck) -> None:
@@ -68,9 +44,7 @@ def add_confounding(report: Report, check: DesignCheck) -> None:
         f"{found.effective_samples:,.0f} samples of a design with the same mix in every batch."
     )
     if found.unbalanced:
-        expected = np.outer(counts.sum(axis=1), counts.sum()) / counts.to_numpy().sum()
-        oddest = (np.square(counts - expected) / np.maximum(expected, 1e-9)).sum(axis=1).idxmax()
-        report.text(f"The mix in '{oddest}' adds most to the imbalance.")
+        report.text(f"The mix in '{found.oddest_batch}' adds most to the imbalance.")
     shown = counts.head(MOST_BATCHES_CHARTED)
     if counts.shape[1] <= MOST_LEVELS_SHOWN:
         bars = charts.grouped_bars(shown, "Samples", check.batch.name)
@@ -97,13 +71,8 @@ def add_batches(report: Report, check: DesignCheck) -> None:
         )
         for name, column in check.per_sample.items()
     }
-    depths = check.per_batch.get("median depth")
-    if depths is not None and depths.max() > UNEVEN_DEPTH * depths.min():
-        report.text(
-            f"The median depth of '{depths.idxmax()}' is {depths.max() / depths.min():,.0f} times "
-            f"that of '{depths.idxmin()}'. Corrections that keep sample totals keep that too, so "
-            "rarefy or take proportions before you compute distances."
-        )
+    if check.uneven_depth:
+        report.text(sentence(check.uneven_depth))
     report.charts("batches", panels, "Show", "Whiskers run from 5% to 95%.")
     report.table(check.per_batch.rename_axis(check.batch.name))
     report.download("batches.tsv", check.per_batch, "Each batch's size, depth and features.")
@@ -122,8 +91,8 @@ def _variance_table(check: DesignCheck) -> pd.DataFrame:
 
 
 def design_report(check: DesignCheck) -> Report:
-    report = Report("Design check", _finding(check), advice_tone(check.advice))
-    report.notes([check.disjoint] if check.disjoint else [], "warning")
+    report = Report("Design check", _finding(check), tone(check.advice.finding))
+    report.notes(sentences([check.disjoint]), "warning")
     report.heading("Variance explained")
     variance = _variance_table(check)
     shares = variance.pivot(index="term", columns="distance", values="R²")
@@ -148,5 +117,5 @@ def design_report(check: DesignCheck) -> Report:
         "The share of one batch's detections that are of features which another batch has too.",
     )
     report.heading("Advice")
-    report.notes([advice_sentence(check.advice)], advice_tone(check.advice))
+    report.notes([sentence(check.advice.finding)], tone(check.advice.finding))
     return report

@@ -6,9 +6,11 @@ import pandas as pd
 
 from ..core.evaluate.ordination_criteria import Criteria
 from ..core.runtime.errors import counted
+from ..core.runtime.findings import Finding
 from . import charts
+from .findings import sentences
 from .page import Report
-from .wording import colouring_columns, p_value
+from .wording import p_value
 
 LIKE_ANOSIM = 0.02
 
@@ -67,21 +69,21 @@ def ordinations_report(
     ordinations: Mapping[str, pd.DataFrame],
     explained: Mapping[str, pd.Series | None],
     criteria: Mapping[str, Criteria],
-    samples: pd.DataFrame,
+    columns: pd.DataFrame,
+    column_notes: list[Finding],
     phenotype: pd.Series | None,
     confounders: pd.DataFrame,
 ) -> Report:
     report = Report("Ordinations", _finding(criteria, phenotype))
     named = [*([] if phenotype is None else [phenotype]), *(c for _, c in confounders.items())]
-    columns, notes = colouring_columns(samples, named)
-    panels = {}
+    panels, notes = {}, sentences(column_notes)
     for label, axes in ordinations.items():
-        panels[label] = axes.loc[samples.index]
+        panels[label] = axes.loc[columns.index]
         if (shares := explained[label]) is not None:
             titles = [f"{axis} ({share:.1%})" for axis, share in zip(axes, shares, strict=False)]
             panels[label] = panels[label].set_axis(titles, axis=1)
-        if len(axes) > len(samples):
-            notes.append(f"{label}: {len(axes) - len(samples):,} unshared samples are left out.")
+        if len(axes) > len(columns):
+            notes.append(f"{label}: {len(axes) - len(columns):,} unshared samples are left out.")
     report.scatter("ordinations", panels, columns, named[0].name if named else None)
 
     scores = pd.DataFrame.from_dict({k: _scores(c) for k, c in criteria.items()}, "index")

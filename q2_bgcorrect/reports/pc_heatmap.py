@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from ..core.evaluate.batch_accuracy import accuracy_margin
-from ..core.evaluate.pc_profile import Survey, paired_change
+from ..core.evaluate.pc_profile import Survey
 from . import charts
+from .findings import sentences
 from .page import Report, Tone
-from .wording import column_notes, p_value
+from .wording import p_value
 
 NOTABLE_SHARE = 0.02
 
@@ -35,7 +35,7 @@ def _finding(survey: Survey) -> tuple[str, Tone]:
         f" A random forest names it for {first.value:.0%} of samples before and {second.value:.0%} "
         f"after (guessing: {first.chance:.0%})."
     )
-    if second.value > max(first.value, first.chance) + accuracy_margin(first.n_samples):
+    if survey.easier_to_name:
         return (
             f"{finding} So it has become easier to detect, in ways that components miss. On a "
             "log scale, that comes from shifting the zeros; `to-relative-frequency` restores them.",
@@ -47,7 +47,7 @@ def _finding(survey: Survey) -> tuple[str, Tone]:
 def pc_heatmap_report(survey: Survey) -> Report:
     profiles = survey.profiles
     report = Report("Principal components and metadata", *_finding(survey))
-    report.notes([survey.disjoint] if survey.disjoint else [], "warning")
+    report.notes(sentences([survey.disjoint]), "warning")
 
     report.heading("What each component follows")
     panels = {}
@@ -62,8 +62,8 @@ def pc_heatmap_report(survey: Survey) -> Report:
         "Canonical correlation of each component with each column. F test, not adjusted for the "
         "number of tests: * p < 0.05, ** p < 0.01, *** p < 0.001.",
     )
-    if len(profiles) == 2:
-        before, after, p = paired_change(*profiles.values())
+    if survey.change:
+        before, after, p = survey.change
         report.text(
             f"The mean correlation is {before:.3f} before and {after:.3f} after "
             f"(paired Wilcoxon signed-rank test, {p_value(p)})."
@@ -90,5 +90,5 @@ def pc_heatmap_report(survey: Survey) -> Report:
     forest = [
         f"The forest was cross-validated on {a.n_samples:,} samples." for a in survey.accuracies[:1]
     ]
-    report.notes(forest + column_notes(survey.columns, survey.left_out))
+    report.notes(forest + sentences(survey.column_notes))
     return report

@@ -3,16 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from ..core.evaluate import prediction_scores as scoring
 from ..core.evaluate.folds import LODO
+from ..core.evaluate.prediction_scores import PredictionSummary
 from ..core.methods.recipe import UNCORRECTED
 from ..core.runtime.errors import counted, name_some
 from . import charts
 from .page import Report, Tone
 from .wording import p_value
 
-ROC_GRID = np.linspace(0, 1, 101)
-NOTABLE_FALL = 0.05  # Mentioned even if there are too few folds to test it.
 MOST_POINTS = 3000
 MOST_CURVES = 24
 HEADINGS = {
@@ -31,8 +29,8 @@ def _change(row: pd.Series) -> str:
     )
 
 
-def _finding(summary: pd.DataFrame, measure: str, phenotype: str) -> tuple[str, Tone]:
-    baseline, others = summary.loc[UNCORRECTED], summary.drop(UNCORRECTED)
+def _finding(found: PredictionSummary, measure: str, phenotype: str) -> tuple[str, Tone]:
+    baseline, others = found.means.loc[UNCORRECTED], found.means.drop(UNCORRECTED)
     n_folds = int(baseline["folds"])
     sentences = [
         f"With no correction, '{phenotype}' is predicted with a mean {measure} of "
@@ -40,12 +38,11 @@ def _finding(summary: pd.DataFrame, measure: str, phenotype: str) -> tuple[str, 
     ]
     if others.empty:
         return sentences[0], "neutral"
-    clear, best = others["holm_p"] < 0.05, others.loc[others["change"].idxmax()]
-    better = others[clear & (others["change"] > 0)]
-    worse = others[others["change"] < np.where(clear, 0, -NOTABLE_FALL)]
+    best = others.loc[others["change"].idxmax()]
+    better, worse = others.loc[found.better], others.loc[found.worse]
     if len(better):
         sentences.append(f"It is better with {_change(better.loc[better['change'].idxmax()])}.")
-    elif "resampled_t_p" not in others and len(others) * 2.0 ** (1 - n_folds) >= 0.05:
+    elif found.too_few_folds:
         sentences.append("That is too few folds for any difference to be told from noise.")
     else:
         sentences.append(
@@ -60,7 +57,9 @@ def _finding(summary: pd.DataFrame, measure: str, phenotype: str) -> tuple[str, 
     return " ".join(sentences), "good" if len(better) else "warning" if len(worse) else "neutral"
 
 
-def _score_chart(wide: pd.DataFrame, measure: str, by_batch: bool) -> charts.Figure:
+def _score_chart(
+    wide: pd.DataFrame, means: pd.Series, measure: str, by_batch: bool
+) -> charts.Figure:
     names, spread = list(wide.columns), np.linspace(-0.22, 0.22, len(wide)) * (len(wide) > 1)
     named = by_batch and len(wide) <= len(charts.PALETTE)
     traces = [
@@ -76,44 +75,26 @@ def _score_chart(wide: pd.DataFrame, measure: str, by_batch: bool) -> charts.Fig
         }
         for index, (fold, values) in enumerate(wide.iterrows())
     ]
-    means = {
+    levels = {
         "type": "scatter",
         "mode": "lines",
         "name": "Mean",
         "x": [x for at in range(len(names)) for x in (at - 0.33, at + 0.33, None)],
-        "y": [y for mean in wide.mean() for y in (mean, mean, None)],
+        "y": [y for mean in means for y in (mean, mean, None)],
         "line": {"color": "#1c2128", "width": 2.5},
     }
     across = charts.axis(tickvals=list(range(len(names))), ticktext=names, showgrid=False)
-    return charts.figure([*traces, means], across, charts.axis(measure))
+    return charts.figure([*traces, levels], across, charts.axis(measure))
 
 
-def _roc(part: pd.DataFrame) -> np.ndarray:
-    """Sensitivity at each false positive rate: of the first of two classes, or the mean of more.
-
-    It is the mean over the batches, weighted by their pairs of samples, as the AUC is.
-    """
-    from sklearn.metrics import roc_curve
-
-    curves, pairs = [], []
-    for _, samples in part.groupby("batch"):
-        targets, scores = scoring.targets_and_scores(samples)
-        shown = 1 if targets.shape[1] == 2 else None
-        for truth, score in zip(targets.T[:shown], scores.T[:shown], strict=True):
-            if weight := truth.sum() * (1 - truth).sum():
-                curves.append(np.interp(ROC_GRID, *roc_curve(truth, score)[:2]))
-                pairs.append(weight if shown else len(truth))
-    return np.average(curves, axis=0, weights=pairs)
-
-
-def _roc_charts(predictions: pd.DataFrame, recipes: list[str]) -> dict[str, charts.Figure]:
-    groups = predictions.groupby(["held_out", "recipe"], sort=False)
-    curves = pd.DataFrame({key: _roc(part) for key, part in groups}).T
-    views = {"Mean of the folds": curves.groupby(level=1).mean()}
-    views |= {fold: curves.loc[fold] for fold in predictions["held_out"].unique()[:MOST_CURVES]}
+def _roc_charts(
+    curves: pd.DataFrame, mean: pd.DataFrame, recipes: list[str]
+) -> dict[str, charts.Figure]:
+    views = {"Mean of the folds": mean}
+    views |= {fold: curves.loc[fold] for fold in curves.index.unique(0)[:MOST_CURVES]}
     figures = {}
     for title, view in views.items():
-        lines = view.reindex(recipes).T.set_axis(ROC_GRID)
+        lines = view.reindex(recipes).T
         figure = charts.lines(lines, "True positive rate", "False positive rate", markers=False)
         diagonal = {"type": "line", "x0": 0, "y0": 0, "x1": 1, "y1": 1, "layer": "below"}
         figure["layout"]["shapes"] = [diagonal | {"line": {"color": charts.GREY, "dash": "dot"}}]
@@ -159,12 +140,13 @@ def _notes(settings: pd.DataFrame) -> tuple[list[str], list[str]]:
     return missing, notes
 
 
-def predictions_report(predictions: pd.DataFrame, settings: pd.DataFrame) -> Report:
-    scores, classes = scoring.score_predictions(predictions), scoring.class_names(predictions)
+def predictions_report(
+    found: PredictionSummary, predictions: pd.DataFrame, settings: pd.DataFrame
+) -> Report:
+    scores, classes, summary = found.scores, found.classes, found.means
     phenotype, by_batch = settings["phenotype"].iloc[0], settings["scheme"].iloc[0] == LODO
-    measure, wide = "AUC" if classes else "Pearson r", scoring.by_recipe(scores)
-    summary = scoring.against_baseline(wide, overlapping=not by_batch)
-    finding, tone = _finding(summary, measure, phenotype)
+    measure, wide = "AUC" if classes else "Pearson r", found.by_fold
+    finding, tone = _finding(found, measure, phenotype)
     if len(unscored := pd.Index(settings["recipe"].unique()).difference(wide.columns)):
         finding, tone = f"{finding} {name_some(unscored)} could not run; see below.", "warning"
     report = Report("Prediction of held-out samples", finding, tone)
@@ -172,7 +154,9 @@ def predictions_report(predictions: pd.DataFrame, settings: pd.DataFrame) -> Rep
     report.notes(missing, "warning")
 
     report.chart(
-        "scores", _score_chart(wide, measure, by_batch), "Each point is one held-out fold."
+        "scores",
+        _score_chart(wide, summary["mean"], measure, by_batch),
+        "Each point is one held-out fold.",
     )
     caveat = (
         "Holm's adjustment allows for the number of recipes."
@@ -187,7 +171,7 @@ def predictions_report(predictions: pd.DataFrame, settings: pd.DataFrame) -> Rep
         shown_class = (
             f"'{classes[0]}'" if len(classes) == 2 else "each class against the rest, averaged"
         )
-        curves = _roc_charts(predictions, list(wide.columns))
+        curves = _roc_charts(found.roc_by_fold, found.mean_roc, list(wide.columns))
         report.charts("roc", curves, "Held out", f"For {shown_class}.")
     else:
         report.heading("Predicted against true")

@@ -1,14 +1,10 @@
 """The report of rle."""
 
-from collections.abc import Mapping, Sequence
-
-import numpy as np
 import pandas as pd
 
-from ..core.evaluate.replicates import ncc_rle, omega_rle
-from ..core.study.association import with_depth
+from ..core.evaluate.rle import RleSurvey
+from .findings import sentences
 from .page import Report, Tone, column_data
-from .wording import colouring_columns
 
 NOTABLE_CHANGE = 0.1
 MOST_LEVELS_AT_FIRST = 40
@@ -34,37 +30,23 @@ def _finding(omegas: pd.Series, ncc: pd.DataFrame, groups: pd.Series | None) -> 
     return f"{among} agree less well in the second table: {figures}{closest}", "warning"
 
 
-def rle_report(
-    boxes: Mapping[str, pd.DataFrame],
-    samples: pd.DataFrame,
-    depths: np.ndarray | None,
-    groups: pd.Series | None,
-    sources: Sequence[pd.Series],
-    n_features: int,
-) -> Report:
-    named = [*([] if groups is None else [groups]), *sources]
-    columns, notes = colouring_columns(samples, named)
-    columns = with_depth(columns, depths)
-    sets = {name: [name] for name in columns}
-    if len(sources) > 1:
-        sets[" + ".join(c.name for c in sources)] = [c.name for c in sources]
-    titles = [title.lower() or "value" for title in boxes]
-    ncc = pd.DataFrame(
-        [[ncc_rle(box, columns[names]) for box in boxes.values()] for names in sets.values()],
-        list(sets),
-        titles,
+def rle_report(survey: RleSurvey) -> Report:
+    boxes, columns, groups = survey.boxes, survey.columns, survey.groups
+    named, omegas, ncc = (
+        [*([] if groups is None else [groups.name]), *survey.sources],
+        survey.omegas,
+        survey.ncc,
     )
-    omegas = pd.Series([omega_rle(box, groups) for box in boxes.values()], titles)
     # With replicates, any column that goes with their biology would win, so only named ones count.
-    suspects = ncc.loc[[c.name for c in sources]] if named else ncc
+    suspects = ncc.loc[survey.sources] if named else ncc
     report = Report("Relative log expression", *_finding(omegas, suspects, groups))
 
     # Start on columns that can be read: the named ones, or else the one that the boxes follow most.
     few = [name for name, column in columns.items() if column.nunique() <= MOST_LEVELS_AT_FIRST]
-    first = [c.name for c in named if c.name in few] or ncc.iloc[:, 0][few].nsmallest(1).index
+    first = [name for name in named if name in few] or ncc.iloc[:, 0][few].nsmallest(1).index
     positions = [list(columns).index(name) for name in first] or [0]
     data = {
-        "ids": list(samples.index),
+        "ids": list(columns.index),
         "columns": column_data(columns),
         "order": positions[0],
         "colour": positions[min(1, len(positions) - 1)],
@@ -74,8 +56,8 @@ def rle_report(
         "rle",
         "rle",
         data,
-        f"Each sample's natural-log ratios to the medians of {n_features:,} common features: the "
-        "median and quartiles and, where there is room, whiskers from 5% to 95%.",
+        f"Each sample's natural-log ratios to the medians of {survey.n_features:,} common "
+        "features: the median and quartiles and, where there is room, whiskers from 5% to 95%.",
     )
     report.heading("Scores")
     scores = pd.concat([omegas.to_frame("Omega_RLE").T, ncc.rename("NCC_RLE: {}".format)])
@@ -92,5 +74,5 @@ def rle_report(
             box.rename_axis("sample-id"),
             f"The boxes {title.lower()}".strip() + ".",
         )
-    report.notes(notes)
+    report.notes(sentences(survey.column_notes))
     return report

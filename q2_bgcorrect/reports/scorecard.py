@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from ..core.evaluate import verdict
 from ..core.evaluate.design_check import Advice
+from ..core.evaluate.verdict import BATCH_MEASURES, WORTHWHILE, Comparison, Verdict
 from . import charts
-from .design_check import advice_sentence, advice_tone
+from .findings import ADVICE, sentence, sentences, tone
 from .page import Report, Tone
 from .wording import subsample_note
 
@@ -59,16 +59,19 @@ GROUPS = {
         },
     ),
 }
-CHANCE = verdict.BATCH_MEASURES | {
+CHANCE = BATCH_MEASURES | {
     "phenotype_r2_braycurtis": "phenotype_r2_chance",
     "phenotype_r2_aitchison": "phenotype_r2_chance",
 }
 
 
-def add_measures(report: Report, rows: Mapping[str, pd.Series], label: str, headings: bool) -> None:
+def add_measures(
+    report: Report, verdicts: Mapping[str, Verdict], label: str, headings: bool
+) -> None:
     """A table for each group of measures. The first row is the baseline, and flags are marked."""
+    rows = {name: verdict.measures for name, verdict in verdicts.items()}
     scores, before = pd.DataFrame(rows).T, next(iter(rows.values()))
-    flagged = {name: verdict.flags(before, row) for name, row in rows.items()}
+    flagged = {name: verdict.flags for name, verdict in verdicts.items()}
     for title, (caption, columns) in GROUPS.items():
         keys = [key for key in columns if key in scores and scores[key].notna().any()]
         if not keys:
@@ -122,30 +125,38 @@ def costs(after: pd.Series) -> str:
     )
 
 
-def caveats(after: pd.Series) -> str:
-    """What the measures leave open."""
-    if (rate := after.get("false_positive_rate", 0)) > verdict.POOLABLE_FALSE_RATE:
-        return (
-            f" The batches still cannot be pooled for tests: with shuffled labels, {rate:.0%} of "
-            "features pass at p < 0.05."
-        )
-    checked = pd.notna(after.get("associations_kept"))
-    return "" if checked else " No phenotype was checked, so biology may have gone with the batch."
+def caveats(verdict: Verdict) -> str:
+    return f" {sentence(verdict.caveat)}" if verdict.caveat else ""
 
 
-def _finding(scores: pd.DataFrame) -> tuple[str, Tone]:
-    before, best = scores.iloc[0], scores[scores["recommended"] == "yes"].iloc[0]
-    advice = Advice(before["advice"])
+def scores_frame(comparison: Comparison) -> pd.DataFrame:
+    """The `scores` output: the measures, and the verdicts on them."""
+    scores, verdicts = comparison.scores, comparison.verdicts.items()
+    flags = pd.Series({name: " ".join(sentences(v.flags.values())) for name, v in verdicts})
+    worded = scores.drop(columns="advice_kind").assign(
+        advice=ADVICE[comparison.advice],
+        batch_removed=pd.Series({name: verdict.removed for name, verdict in verdicts}),
+        flags=flags.reindex(scores.index, fill_value=""),
+        recommended=np.where(scores.index == comparison.recommended, "yes", "no"),
+        advice_kind=comparison.advice.value,
+    )
+    return worded.reset_index()
+
+
+def _finding(comparison: Comparison) -> tuple[str, Tone]:
+    scores, advice = comparison.scores, comparison.advice
+    verdict = comparison.verdicts[comparison.recommended]
+    before, best = scores.iloc[0], verdict.measures
     if advice not in (Advice.CORRECT, Advice.MODEL):
-        return f"No recipe is recommended. {advice_sentence(advice)}", advice_tone(advice)
+        return f"No recipe is recommended. {sentence(advice.finding)}", tone(advice.finding)
     if best.name == before.name:
         return (
             "No recipe is recommended: none removed a worthwhile part of the batch effect without "
             "making something worse. Put batch in the model instead.",
             "warning",
         )
-    unchecked = caveats(best)
-    partial = min(verdict.shares_removed(before, best).values()) < verdict.WORTHWHILE
+    unchecked = caveats(verdict)
+    partial = verdict.least_removed < WORTHWHILE
     unchecked += " By one measure, the batch effect is still nearly whole." * partial
     failed = int((scores["not_run"] != "").sum())
     unchecked += f" {failed} of the {len(scores) - 1} recipes could not run; see below." * bool(
@@ -159,15 +170,15 @@ def _finding(scores: pd.DataFrame) -> tuple[str, Tone]:
     )
 
 
-def scorecard_report(scores: pd.DataFrame) -> Report:
-    by_name = scores.set_index("recipe")
+def scorecard_report(comparison: Comparison) -> Report:
+    by_name = (scores := scores_frame(comparison)).set_index("recipe")
     ran, before = by_name[by_name["not_run"] == ""], by_name.iloc[0]
-    report = Report("Comparison of corrections", *_finding(by_name))
-    if (advice := Advice(before["advice"])) is Advice.MODEL:
-        report.notes([advice_sentence(advice)], "warning")
+    report = Report("Comparison of corrections", *_finding(comparison))
+    if (advice := comparison.advice) is Advice.MODEL:
+        report.notes([sentence(advice.finding)], "warning")
 
     panels = {}
-    for key, chance in verdict.BATCH_MEASURES.items():
+    for key, chance in BATCH_MEASURES.items():
         panel = charts.grouped_bars(ran[[key]], "", tickformat=".1~%", rangemode="tozero")
         tints = np.where(ran["flags"] != "", charts.colour(5), charts.colour(0)).astype(object)
         tints[0] = charts.GREY
@@ -200,6 +211,6 @@ def scorecard_report(scores: pd.DataFrame) -> Report:
         pd.DataFrame({"Outcome": tones}, by_name.index.rename("Recipe")),
         {"Batch effect removed": PERCENT},
     )
-    add_measures(report, dict(ran.iterrows()), "Recipe", headings=True)
+    add_measures(report, comparison.verdicts, "Recipe", headings=True)
     report.download("scores.tsv", scores, "Every measure of every recipe.")
     return report

@@ -2,8 +2,11 @@
 
 import pandas as pd
 
+from ..core.evaluate.titration import Titration
 from ..core.methods.recipe import UNCORRECTED
+from ..core.runtime.findings import Finding
 from . import charts
+from .findings import sentences
 from .page import Report, Tone
 
 NEGLIGIBLE = 1.0  # New associations.
@@ -35,26 +38,19 @@ def _finding(summary: pd.DataFrame) -> tuple[str, Tone]:
     )
 
 
-def _curves(counts: pd.DataFrame, recipes: list[str]) -> charts.Figure:
-    means = counts.pivot_table("new_associations", "fraction", "recipe")[recipes]
+def _curves(means: pd.DataFrame) -> charts.Figure:
     figure = charts.lines(means, "New associations", "Controls from the other study")
     figure["layout"]["xaxis"].update(tickformat=".0%", tickvals=means.index)
     return figure
 
 
-def titration_report(counts: pd.DataFrame, kept: pd.DataFrame, notes: list[str]) -> Report:
-    recipes, swapped = list(counts["recipe"].unique()), counts[counts["fraction"] == 1]
-    summary = pd.DataFrame(
-        {
-            NEW: swapped.groupby("recipe")["new_associations"].mean(),
-            OWN: kept.groupby("recipe")["associations"].mean(),
-            KEPT: kept.groupby("recipe")["kept"].mean(),
-        }
-    ).loc[recipes]
+def titration_report(found: Titration, notes: list[Finding]) -> Report:
+    counts, curves = found.counts, found.curves
+    summary = found.means.rename(columns={"new": NEW, "own": OWN, "kept": KEPT})
     report = Report("Titration of foreign controls", *_finding(summary))
-    pairs = counts.groupby(["study", "other_study"])
-    views = {f"All {len(pairs)} pairs": _curves(counts, recipes)}
-    views |= {f"{a}, with controls of {b}": _curves(part, recipes) for (a, b), part in pairs}
+    pairs = curves.index.droplevel("fraction").unique()
+    views = {f"All {len(pairs)} pairs": _curves(found.mean_curves)}
+    views |= {f"{a}, with controls of {b}": _curves(curves.loc[a, b]) for a, b in pairs}
     report.charts(
         "titration",
         views,
@@ -71,14 +67,14 @@ def titration_report(counts: pd.DataFrame, kept: pd.DataFrame, notes: list[str])
     report.table(summary.rename_axis("Recipe"), "Means over all pairs and draws.")
 
     report.heading("Each pair of studies")
-    by_pair = swapped.pivot_table("new_associations", ["recipe", "study"], "other_study")
+    by_pair = curves.xs(1.0, level="fraction")
     scale = {"zmin": 0, "zmax": max(by_pair.max().max(), 1)}
     maps = {
-        name: charts.heatmap(by_pair.loc[name], NEW, "Cases from", "Controls from", **scale)
-        for name in recipes
+        name: charts.heatmap(by_pair[name].unstack(), NEW, "Cases from", "Controls from", **scale)
+        for name in by_pair
     }
     report.charts("pairs", maps, "Recipe")
     report.download("titration.tsv", counts, "Every recipe, pair, fraction and draw.")
-    report.download("kept.tsv", kept, "Associations at 0%, against the uncorrected table's.")
-    report.notes(notes)
+    report.download("kept.tsv", found.kept, "Associations at 0%, against the uncorrected table's.")
+    report.notes(sentences(notes))
     return report

@@ -5,15 +5,16 @@ from q2_types.feature_table import FeatureTable, PercentileNormalized
 from qiime2 import Metadata
 from qiime2.plugin import Str
 
-from ...artifacts.frames import summary_frame
+from ...artifacts.biom_io import StoredTable
 from ...core.evaluate.changes import zero_changes
 from ...core.methods.corrections.combat_seq import CombatSeq
 from ...core.methods.corrections.conqur import Conqur
 from ...core.methods.corrections.mmuphin import Mmuphin
 from ...core.methods.corrections.percentile_normalize import PercentileNormalize
 from ...core.study.table import Table
+from ...reports.summary import summary_frame
 from .. import examples, signatures
-from ..inputs import apply_step
+from ..inputs import apply_step, opened_for, read_design
 from ..registration import action
 
 BY_STUDY = {"table": examples.COUNTS, **examples.BY_STUDY}
@@ -32,7 +33,7 @@ MATCHED_INPUT, MATCHED_OUTPUT = signatures.matched_tables()
     example=BY_STUDY,
 )
 def combat_seq(
-    table: Table, metadata: Metadata, batch: str, protect: list = None, threads: int = 0
+    table: StoredTable, metadata: Metadata, batch: str, protect: list = None, threads: int = 0
 ) -> tuple[Table, pd.DataFrame]:
     """Fit a negative binomial to each feature in each batch, and move each count to the same
     percentile without the batch's effect. A feature that is absent from any batch stays as it is;
@@ -51,7 +52,7 @@ def combat_seq(
     example=BY_STUDY,
 )
 def mmuphin(
-    table: Table, metadata: Metadata, batch: str, protect: list = None, threads: int = 0
+    table: StoredTable, metadata: Metadata, batch: str, protect: list = None, threads: int = 0
 ) -> Table:
     """Apply ComBat to the log abundances where a feature is present, and restore each sample's
     total. Zeros stay, so batch differences in presence and absence remain."""
@@ -77,7 +78,7 @@ def mmuphin(
     example={**BY_STUDY, "protect": ["disease"]},
 )
 def conqur(
-    table: Table,
+    table: StoredTable,
     metadata: Metadata,
     batch: str,
     protect: list = None,
@@ -89,8 +90,10 @@ def conqur(
     each count to its quantile in the reference batch. It fills some zeros and makes others, so do
     not take richness from the result."""
     step = Conqur(reference_batch, random_seed)
-    corrected = apply_step(step, table, metadata, threads, batch=batch, protect=protect)
-    return corrected, summary_frame(step.notes(), **zero_changes(table, corrected))
+    design = read_design(metadata, table, batch=batch, protect=protect)
+    with opened_for(step, table, threads, design) as counts:
+        corrected = step.fit_transform(counts, design)
+        return corrected, summary_frame(step.findings(), (), **zero_changes(counts, corrected))
 
 
 @action(
@@ -104,7 +107,7 @@ def conqur(
     example={**BY_STUDY, "phenotype": "disease", "control": "control"},
 )
 def percentile_normalize(
-    table: Table,
+    table: StoredTable,
     metadata: Metadata,
     batch: str,
     phenotype: str,

@@ -1,5 +1,6 @@
 """From a table with batch effects to a checked, usable one."""
 
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -7,16 +8,24 @@ from qiime2 import Metadata
 from qiime2.plugin import Str, Visualization
 
 from ... import __version__
-from ...artifacts.frames import summary_frame
+from ...artifacts.biom_io import StoredTable
+from ...artifacts.summaries import Summary
+from ...artifacts.tables import read_table
 from ...core.evaluate.audit import audit_correction, audit_protection
+from ...core.evaluate.variance import measuring_memory
 from ...core.methods.recipe import Recipe, require_heeded
-from ...core.runtime.errors import InputError
+from ...core.runtime.findings import Finding
 from ...core.runtime.parallel import using_threads
+from ...core.runtime.progress import announce
+from ...core.study.design import Design
+from ...core.study.size import SPARE, Size
+from ...core.study.subsample import MOST_SAMPLES
 from ...core.study.table import Table, locate
 from ...reports.correction import correction_report as make_report
+from ...reports.summary import summary_frame
 from .. import examples, signatures
 from ..citations import reference
-from ..inputs import read_diagnostic_design
+from ..inputs import admit, opened, read_diagnostic_design
 from ..registration import action
 
 DEFAULT_RECIPE = "quantile-match"
@@ -37,17 +46,18 @@ PARAMETERS = {
 }
 
 
-def recipe_summary(recipe: Recipe, notes: list[str], **facts: object) -> pd.DataFrame:
-    keys = dict.fromkeys(key for step in recipe.steps for key in step.citations)
-    cited = pd.DataFrame({"item": "citation", "value": [reference(key) for key in keys]})
-    return pd.concat(
-        [
-            summary_frame(
-                notes, recipe=recipe.name, version=f"q2-bgcorrect {__version__}", **facts
-            ),
-            cited,
-        ],
-        ignore_index=True,
+def recipe_summary(recipe: Recipe, findings: list[Finding], **facts: object) -> pd.DataFrame:
+    cited = map(reference, dict.fromkeys(key for step in recipe.steps for key in step.citations))
+    version = f"q2-bgcorrect {__version__}"
+    return summary_frame(findings, cited, recipe=recipe.name, version=version, **facts)
+
+
+def _run_memory(size: Size, recipe: Recipe, design: Design) -> float:
+    """The fit or, after it, the check of any protected columns."""
+    if design.protect is None:
+        return recipe.memory(size)
+    return (
+        recipe.memory(size) + measuring_memory(size) + recipe.memory(size.subsample(MOST_SAMPLES))
     )
 
 
@@ -64,7 +74,7 @@ def recipe_summary(recipe: Recipe, notes: list[str], **facts: object) -> pd.Data
     example={"table": examples.COUNTS, **examples.BY_STUDY, "recipe": "clr+combat"},
 )
 def run_recipe(
-    table: Table,
+    table: StoredTable,
     metadata: Metadata,
     batch: str,
     phenotype: str = None,
@@ -88,11 +98,15 @@ def run_recipe(
         confounders=confounders,
     )
     require_heeded([steps], design)
-    with using_threads(threads):
-        corrected = steps.fit_abundances(table, design.without_phenotype())
-        findings = audit_protection(steps, table, design, random_seed)
-    protected = {} if design.protect is None else {"protected": ", ".join(design.protect)}
-    return corrected, recipe_summary(steps, steps.notes(), **protected, **findings)
+    need = partial(_run_memory, recipe=steps, design=design)
+    with opened(table, recipe, need, threads, design) as values:
+        announce(
+            f"Correcting {values.shape[0]:,} samples x {values.shape[1]:,} features with {recipe}"
+        )
+        corrected = steps.fit_abundances(values, design.without_phenotype())
+        findings = audit_protection(steps, values, design, random_seed) + steps.findings()
+    announce("Writing the corrected table")
+    return corrected, recipe_summary(steps, findings)
 
 
 @action(
@@ -114,11 +128,11 @@ def run_recipe(
 )
 def correction_report(
     output_dir: str,
-    table: Table,
-    corrected_table: Table,
+    table: StoredTable,
+    corrected_table: StoredTable,
     metadata: Metadata,
     batch: str,
-    summary: pd.DataFrame = None,
+    summary: Summary = None,
     phenotype: str = None,
     replicates: str = None,
     random_seed: int = 0,
@@ -126,17 +140,18 @@ def correction_report(
 ) -> None:
     """The report of correct, for a table corrected in any way: the design check, the batch effect
     and the biology before and after, and what changed in each feature."""
-    if summary is not None and list(summary.columns) != ["item", "value"]:
-        raise InputError("`summary` must come from the action that corrected the table.")
+    summary = summary or Summary()
     design = read_diagnostic_design(
         metadata, table, batch=batch, phenotype=phenotype, replicates=replicates
     )
     where = "the corrected table"
-    corrected = corrected_table.select(table.sample_ids, where).take_features(
-        locate(table.feature_ids, corrected_table.feature_ids, "feature", where)
-    )
-    with using_threads(threads):
-        audit = audit_correction(table, corrected, design, random_seed)
+    features = locate(table.feature_ids, corrected_table.feature_ids, "feature", where)
+    with opened(
+        table, "The report", measuring_memory, threads, design, [corrected_table]
+    ) as before:
+        after = read_table(corrected_table).select(table.sample_ids, where).take_features(features)
+        audit = audit_correction(before, after, design, random_seed, summary.protected)
+    announce("Drawing the report")
     make_report(audit, summary).write(output_dir)
 
 
@@ -168,6 +183,16 @@ def correct(
     """Counts or proportions in, and the same type out, ready for beta diversity and
     classification. Read the report before you use the table: it says whether the correction helped,
     and what it cost. Take alpha diversity from the uncorrected table."""
+    stored, steps = table.view(StoredTable), Recipe.named(recipe)
+    design = read_diagnostic_design(
+        metadata, stored, batch=batch, replicates=replicates, protect=protect
+    )
+
+    def need(size: Size) -> float:
+        return max(_run_memory(size, steps, design), size.held + measuring_memory(size)) / SPARE
+
+    with using_threads(threads):
+        admit(stored, "correct", need, design)
     shared = {
         "table": table,
         "metadata": metadata,

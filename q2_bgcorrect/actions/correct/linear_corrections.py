@@ -4,6 +4,7 @@ import pandas as pd
 from qiime2 import Metadata
 from qiime2.plugin import Bool, List, Str
 
+from ...artifacts.biom_io import StoredTable
 from ...artifacts.frames import factor_frame
 from ...core.methods.corrections.plsda_batch import PlsdaBatch
 from ...core.methods.corrections.regression import Bmc, Dcc, Limma
@@ -27,7 +28,7 @@ BY_STUDY = {"table": examples.CLR, **examples.BY_STUDY}
     example=BY_STUDY,
 )
 def limma(
-    table: Table, metadata: Metadata, batch: str, protect: list = None, threads: int = 0
+    table: StoredTable, metadata: Metadata, batch: str, protect: list = None, threads: int = 0
 ) -> Table:
     """Fit each feature on the batches and any protected columns, and subtract the batches' part,
     as limma's removeBatchEffect does. Variances are left as they are."""
@@ -42,7 +43,7 @@ def limma(
     cite=Bmc.citations,
     example=BY_STUDY,
 )
-def bmc(table: Table, metadata: Metadata, batch: str, threads: int = 0) -> Table:
+def bmc(table: StoredTable, metadata: Metadata, batch: str, threads: int = 0) -> Table:
     """Move each feature's mean in each batch to its mean over all samples. This also removes any
     biology in which the batches' make-up differs."""
     return apply_step(Bmc(), table, metadata, threads, batch=batch)
@@ -57,7 +58,11 @@ def bmc(table: Table, metadata: Metadata, batch: str, threads: int = 0) -> Table
     example={"table": examples.CLR, "metadata": examples.METADATA, "confounders": ["study", "age"]},
 )
 def dcc(
-    table: Table, metadata: Metadata, confounders: list, protect: list = None, threads: int = 0
+    table: StoredTable,
+    metadata: Metadata,
+    confounders: list,
+    protect: list = None,
+    threads: int = 0,
 ) -> Table:
     """Fit each feature on the confounders and any protected columns, and subtract the confounders'
     part. Each feature keeps its mean."""
@@ -77,7 +82,7 @@ def dcc(
     example={"table": examples.CLR, "metadata": examples.METADATA, "protect": ["disease"]},
 )
 def sva(
-    table: Table, metadata: Metadata, protect: list, n_factors: int = 3, threads: int = 0
+    table: StoredTable, metadata: Metadata, protect: list, n_factors: int = 3, threads: int = 0
 ) -> tuple[Table, pd.DataFrame]:
     """Estimate unwanted factors with no batch labels, from the features that the protected columns
     do not affect. To test those columns, put the factors in the model and use the uncorrected
@@ -116,7 +121,7 @@ def sva(
     example={**BY_STUDY, "protect": ["disease"]},
 )
 def plsda_batch(
-    table: Table,
+    table: StoredTable,
     metadata: Metadata,
     batch: str,
     protect: list = None,

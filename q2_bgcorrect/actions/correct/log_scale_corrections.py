@@ -5,13 +5,13 @@ from qiime2 import Metadata
 from qiime2.plugin import Bool, Str
 from skbio import OrdinationResults
 
+from ...artifacts.biom_io import StoredTable
 from ...artifacts.ordinations import ordination
 from ...core.methods.corrections.combat import Combat
 from ...core.methods.corrections.pca_correct import PcaCorrect
-from ...core.runtime.parallel import using_threads
 from ...core.study.table import Table
 from .. import examples, signatures
-from ..inputs import apply_step
+from ..inputs import apply_step, opened_for
 from ..registration import action
 
 
@@ -28,15 +28,13 @@ from ..registration import action
     example={"table": examples.CLR, "n_components": 3},
 )
 def pca_correct(
-    table: Table, n_components: int = 3, threads: int = 0
+    table: StoredTable, n_components: int = 3, threads: int = 0
 ) -> tuple[Table, OrdinationResults]:
     """Remove the largest axes of variation and keep each feature's mean. It needs no batch labels,
     and it removes biology too if that is what those axes hold: look at pc-covariate-heatmap
     first."""
-    with using_threads(threads):
-        step = PcaCorrect(n_components)
-        corrected = step.fit_transform(table)
-        scores = step.scores(table.values)
+    with opened_for(step := PcaCorrect(n_components), table, threads) as logs:
+        corrected, scores = step.fit_transform(logs), step.scores(logs.values)
         return corrected, ordination(
             "PCA", table.sample_ids, scores, step.variances_, step.explained_
         )
@@ -60,7 +58,7 @@ def pca_correct(
     example={"table": examples.CLR, **examples.BY_STUDY},
 )
 def combat(
-    table: Table,
+    table: StoredTable,
     metadata: Metadata,
     batch: str,
     protect: list = None,

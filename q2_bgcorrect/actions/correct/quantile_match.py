@@ -3,6 +3,7 @@
 from qiime2 import Metadata
 from qiime2.plugin import Bool
 
+from ...artifacts.biom_io import StoredTable
 from ...core.methods.corrections.quantile_match import QuantileMatch
 from ...core.study.table import Table
 from .. import examples, signatures
@@ -35,7 +36,7 @@ INPUT, OUTPUT = signatures.matched_tables()
     example={"table": examples.COUNTS, **examples.BY_STUDY},
 )
 def quantile_match(
-    table: Table,
+    table: StoredTable,
     metadata: Metadata,
     batch: str,
     protect: list = None,

@@ -6,15 +6,16 @@ from qiime2 import Metadata
 from qiime2.plugin import Bool, Choices, Float, Range, Str
 from qiime2.plugin import Metadata as MetadataType
 
-from ...artifacts.frames import ControlFeatures, factor_frame, summary_frame
+from ...artifacts.biom_io import StoredTable
+from ...artifacts.frames import ControlFeatures, factor_frame
 from ...core.methods import controls as choosing
 from ...core.methods.corrections.ruv_iii_nb import RuvIiiNb
 from ...core.methods.corrections.ruv_linear import RuvG, RuvS
-from ...core.runtime.parallel import using_threads
 from ...core.study.checks import require_whole_counts
 from ...core.study.table import Table
+from ...reports.summary import summary_frame
 from .. import examples, signatures
-from ..inputs import apply_step, read_design
+from ..inputs import apply_step, opened, opened_for, read_design
 from ..registration import action
 
 CONTROLS = "Metadata whose IDs are negative control features, such as select-controls gives."
@@ -62,7 +63,7 @@ BY_SUBJECT = {"metadata": examples.METADATA, "replicates": "subject"}
     example={"table": examples.COUNTS, **BY_SUBJECT},
 )
 def ruv_iii_nb(
-    table: Table,
+    table: StoredTable,
     metadata: Metadata,
     replicates: str,
     controls: Metadata = None,
@@ -95,7 +96,7 @@ def ruv_iii_nb(
         corrected,
         factors,
         step.feature_statistics(table.feature_ids.rename("feature-id")),
-        summary_frame(step.notes(), converged="yes" if step.converged_ else "no", **shares),
+        summary_frame(step.findings(), (), converged="yes" if step.converged_ else "no", **shares),
     )
 
 
@@ -109,13 +110,12 @@ def ruv_iii_nb(
     example={"table": examples.CLR, "controls": examples.CONTROLS},
 )
 def ruv_g(
-    table: Table, controls: Metadata, n_factors: int = 3, threads: int = 0
+    table: StoredTable, controls: Metadata, n_factors: int = 3, threads: int = 0
 ) -> tuple[Table, pd.DataFrame]:
     """Regress every feature on the top principal components of the control features. Any biology
     that the controls carry is removed too."""
-    with using_threads(threads):
-        step = RuvG(controls.ids, n_factors)
-        return step.fit_transform(table), factor_frame(step.factors(table), table.sample_ids)
+    with opened_for(step := RuvG(controls.ids, n_factors), table, threads) as logs:
+        return step.fit_transform(logs), factor_frame(step.factors(logs), table.sample_ids)
 
 
 @action(
@@ -128,7 +128,7 @@ def ruv_g(
     example={"table": examples.CLR, "controls": examples.CONTROLS, **BY_SUBJECT},
 )
 def ruv_s(
-    table: Table,
+    table: StoredTable,
     metadata: Metadata,
     replicates: str,
     controls: Metadata,
@@ -138,9 +138,12 @@ def ruv_s(
     """Find the main directions in which replicates differ, read each sample's place on them from
     the control features, and subtract it. As in RUVSeq, feature means move; to-frequency and
     to-relative-frequency put them back."""
-    step = RuvS(controls.ids, n_factors)
-    centred = apply_step(step, table, metadata, threads, replicates=replicates)
-    corrected, factors = step.uncentred(centred, step.factors(table))
+    step, design = (
+        RuvS(controls.ids, n_factors),
+        read_design(metadata, table, replicates=replicates),
+    )
+    with opened_for(step, table, threads, design) as logs:
+        corrected, factors = step.fit(logs, design).uncentred(logs)
     return corrected, factor_frame(factors, table.sample_ids)
 
 
@@ -181,7 +184,7 @@ def ruv_s(
     example={"table": examples.COUNTS, "metadata": examples.METADATA, "phenotype": "disease"},
 )
 def select_controls(
-    table: Table,
+    table: StoredTable,
     metadata: Metadata,
     phenotype: str,
     strategy: str = choosing.LEAST_ASSOCIATED,
@@ -198,10 +201,10 @@ def select_controls(
     likelihood-ratio test. Even the least associated features can differ with the phenotype; the
     output gives each one's p-value."""
     design = read_design(metadata, table, phenotype=phenotype, batch=batch)
-    with using_threads(threads):
-        require_whole_counts(table, "select-controls")
+    with opened(table, "select-controls", choosing.selection_memory, threads) as counts:
+        require_whole_counts(counts, "select-controls")
         return choosing.select_controls(
-            table,
+            counts,
             design.need("phenotype"),
             batch=design.batch,
             spiked=read_design(metadata, table, batch=spiked).batch,

@@ -4,14 +4,15 @@ import pandas as pd
 from qiime2 import Metadata
 from qiime2.plugin import Str
 
+from ...artifacts.biom_io import StoredTable
 from ...artifacts.saved_corrections import BatchCorrection
 from ...core.evaluate.changes import zero_changes
 from ...core.methods.recipe import Recipe
 from ...core.methods.saved import SavedCorrection, can_be_saved
-from ...core.runtime.parallel import using_threads
 from ...core.study.table import Table
+from ...reports.summary import matching_facts
 from .. import examples, signatures
-from ..inputs import read_design
+from ..inputs import opened, read_design
 from ..registration import action
 from .correct import DEFAULT_RECIPE, recipe_summary
 
@@ -32,7 +33,7 @@ FITTED_ON = {"table": examples.COUNTS, **examples.BY_STUDY}
     example=FITTED_ON,
 )
 def fit_correction(
-    table: Table,
+    table: StoredTable,
     metadata: Metadata,
     batch: str,
     recipe: str = DEFAULT_RECIPE,
@@ -42,8 +43,9 @@ def fit_correction(
     """Learn a recipe from these samples, with no phenotype, so that later samples can be brought
     onto the same footing without changing these."""
     design = read_design(metadata, table, batch=batch, replicates=replicates)
-    with using_threads(threads):
-        return SavedCorrection.fit(Recipe.named(recipe), table, design)
+    steps = Recipe.named(recipe)
+    with opened(table, "fit-correction", steps.memory, threads, design) as values:
+        return SavedCorrection.fit(steps, values, design)
 
 
 @action(
@@ -64,7 +66,7 @@ def fit_correction(
 )
 def apply_correction(
     correction: SavedCorrection,
-    table: Table,
+    table: StoredTable,
     metadata: Metadata,
     batch: str = None,
     threads: int = 0,
@@ -73,7 +75,8 @@ def apply_correction(
     its samples here, so its make-up must be like that of the fitted ones. Features are matched by
     ID: a missing one counts as zero, and an extra one is left unchanged."""
     design = read_design(metadata, table, batch=batch or correction.batch_column)
-    with using_threads(threads):
-        corrected, facts = correction.apply(table, design.need("batch"))
-        facts |= zero_changes(table, corrected)
-    return corrected, recipe_summary(correction.recipe, correction.recipe.notes(), **facts)
+    with opened(table, "apply-correction", correction.memory, threads, design) as values:
+        corrected, matching = correction.apply(values, design.need("batch"))
+        facts = matching_facts(matching) | zero_changes(values, corrected)
+    findings = matching.findings() + correction.recipe.findings()
+    return corrected, recipe_summary(correction.recipe, findings, **facts)

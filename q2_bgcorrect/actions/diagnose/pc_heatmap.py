@@ -3,14 +3,14 @@
 from qiime2 import Metadata
 from qiime2.plugin import Choices, Str
 
-from ...core.evaluate.pc_profile import survey_components
+from ...artifacts.biom_io import StoredTable
+from ...artifacts.tables import read_table
+from ...core.evaluate.pc_profile import survey_components, survey_memory
 from ...core.numerics.pca import most_components
 from ...core.runtime.errors import require_at_most
-from ...core.runtime.parallel import using_threads
-from ...core.study.table import Table
 from ...reports.pc_heatmap import pc_heatmap_report
 from .. import examples, signatures
-from ..inputs import read_samples
+from ..inputs import opened, read_samples
 from ..registration import action
 
 DEFAULT_COMPONENTS = 15
@@ -39,9 +39,9 @@ DEFAULT_COMPONENTS = 15
 )
 def pc_covariate_heatmap(
     output_dir: str,
-    table: Table,
+    table: StoredTable,
     metadata: Metadata,
-    corrected_table: Table = None,
+    corrected_table: StoredTable = None,
     n_components: int = DEFAULT_COMPONENTS,
     transform: str = "clr",
     random_seed: int = 0,
@@ -50,13 +50,14 @@ def pc_covariate_heatmap(
     """Show which metadata columns, and whether sequencing depth, drive the largest axes of
     variation. With a second table, show before and after, test the change, and check whether a
     random forest can still name the leading column."""
+    shape = table.size.samples, table.size.features
     if n_components != DEFAULT_COMPONENTS:
-        because = f"the table has {table.shape[0]} samples and {table.shape[1]} features"
-        require_at_most("n_components", n_components, most_components(table.shape), because)
-    tables = [table]
-    if corrected_table is not None:
-        tables.append(corrected_table.select(table.sample_ids, "the second table"))
+        because = f"the table has {shape[0]} samples and {shape[1]} features"
+        require_at_most("n_components", n_components, most_components(shape), because)
     samples = read_samples(metadata, table.sample_ids)
-    with using_threads(threads):
+    with opened(table, "The heatmap", survey_memory, threads, beside=[corrected_table]) as first:
+        tables = [first]
+        if corrected_table is not None:
+            tables.append(read_table(corrected_table).select(table.sample_ids, "the second table"))
         survey = survey_components(tables, samples, n_components, transform == "clr", random_seed)
     pc_heatmap_report(survey).write(output_dir)

@@ -5,18 +5,21 @@ from q2_types.feature_data import FeatureData, Taxonomy
 from qiime2 import Metadata
 from qiime2.plugin import Choices, List, Str
 
-from ...core.evaluate.factor_contributions import factor_contributions as contributions
-from ...core.evaluate.replicates import natural_logs, relative_log_expression
+from ...artifacts.biom_io import StoredTable
+from ...artifacts.tables import read_table
+from ...core.evaluate.factor_contributions import survey_factors, taxa_at_level
+from ...core.evaluate.rle import survey_rle
+from ...core.evaluate.variance import measuring_memory
 from ...core.methods import controls
-from ...core.runtime.parallel import using_threads
 from ...core.study.checks import require_whole_counts
 from ...core.study.columns import as_labels, diagnostic_column
 from ...core.study.design_checks import require_replicates
-from ...core.study.table import Table, locate
+from ...core.study.size import Size
+from ...core.study.table import Scale, locate
 from ...reports.factor_contributions import factors_report
 from ...reports.rle import rle_report
 from .. import examples, signatures
-from ..inputs import read_samples
+from ..inputs import opened, read_samples
 from ..registration import action
 
 
@@ -49,9 +52,9 @@ def _groups(samples: pd.DataFrame, replicates: str | None) -> pd.Series | None:
 )
 def rle(
     output_dir: str,
-    table: Table,
+    table: StoredTable,
     metadata: Metadata,
-    corrected_table: Table = None,
+    corrected_table: StoredTable = None,
     replicates: str = None,
     confounders: list = None,
     transform: str = "clr",
@@ -63,19 +66,19 @@ def rle(
     samples = read_samples(metadata, table.sample_ids)
     groups = _groups(samples, replicates)
     sources = [diagnostic_column(samples, name) for name in confounders or ()]
-    tables = {"Before" if corrected_table else "": table}
-    if corrected_table is not None:
-        tables["After"] = corrected_table.select(table.sample_ids, "the second table")
-    with using_threads(threads):
-        common = table.feature_ids[controls.common_features(table, min_prevalence)]
-        boxes = {}
-        for title, shown in tables.items():
-            part = shown.take_features(
-                locate(common, shown.feature_ids, "feature", "the second table")
+
+    def need(size: Size) -> float:
+        dense = Scale.UNCONSTRAINED in (size.scale, (corrected_table or table).size.scale)
+        return 2 * size.dense if dense else 3 * size.sparse
+
+    with opened(table, "rle", need, threads, beside=[corrected_table]) as first:
+        tables = {"Before" if corrected_table else "": first}
+        if corrected_table is not None:
+            tables["After"] = read_table(corrected_table).select(
+                table.sample_ids, "the second table"
             )
-            logs = natural_logs(part, centre=transform == "clr")
-            boxes[title] = relative_log_expression(logs, table.sample_ids)
-    rle_report(boxes, samples, table.depths, groups, sources, len(common)).write(output_dir)
+        survey = survey_rle(tables, samples, groups, sources, transform == "clr", min_prevalence)
+    rle_report(survey).write(output_dir)
 
 
 @action(
@@ -101,7 +104,7 @@ def rle(
 )
 def factor_contributions(
     output_dir: str,
-    table: Table,
+    table: StoredTable,
     factors: pd.DataFrame,
     metadata: Metadata,
     taxonomy: pd.Series = None,
@@ -122,8 +125,8 @@ def factor_contributions(
         lineages = taxonomy.iloc[
             locate(table.feature_ids, taxonomy.index, "feature", "the taxonomy")
         ]
-        taxa = contributions.taxa_at_level(lineages, level)
-    with using_threads(threads):
-        require_whole_counts(table, "factor-contributions")
-        found = contributions.factor_contributions(table, factors, random_seed)
-    factors_report(table, factors, found, samples, groups, taxa, n_features).write(output_dir)
+        taxa = taxa_at_level(lineages, level)
+    with opened(table, "factor-contributions", measuring_memory, threads) as counts:
+        require_whole_counts(counts, "factor-contributions")
+        survey = survey_factors(counts, factors, samples, groups, taxa, n_features, random_seed)
+    factors_report(survey).write(output_dir)

@@ -1,28 +1,26 @@
-"""Whether to correct, and with what."""
+"""What to correct with."""
 
+from functools import partial
 from typing import Any
 
 import pandas as pd
 from qiime2 import Metadata
 from qiime2.plugin import List, Visualization
 
+from ...artifacts.biom_io import StoredTable
 from ...artifacts.frames import RecipeScores
-from ...core.evaluate import design_check, scorecard, verdict
-from ...core.evaluate.variance import Yardstick
+from ...core.evaluate import scorecard
+from ...core.evaluate.verdict import Comparison, judge
 from ...core.methods.recipe import Recipe, require_heeded, with_baseline
-from ...core.runtime.errors import InputError
-from ...core.runtime.parallel import using_threads
-from ...core.study.table import Table
-from ...reports.design_check import design_report
-from ...reports.scorecard import scorecard_report
+from ...reports.scorecard import scorecard_report, scores_frame
 from .. import examples, signatures
-from ..inputs import read_diagnostic_design
+from ..inputs import opened, read_diagnostic_design
 from ..registration import action
 
 INPUTS = {"table": signatures.ABUNDANCES_INPUT}
 PARAMETERS = {
     "recipes": (
-        List[signatures.recipe_choices()],
+        List[signatures.recipe_choices(lambda recipe: recipe.can_be_scored)],
         f"The recipes to compare with no correction. {signatures.RECIPE_HELP} If unset, five to "
         "eight that suit the table.",
     ),
@@ -35,36 +33,6 @@ CITATIONS = ["briscoe2022", "fachrul2022"]
 
 
 @action(
-    "visualizer",
-    "Check whether batches can and should be corrected",
-    inputs=INPUTS,
-    parameters=PARAMETERS,
-    cite=["briscoe2022"],
-    example=examples.BY_DISEASE,
-)
-def check_design(
-    output_dir: str,
-    table: Table,
-    metadata: Metadata,
-    batch: str,
-    phenotype: str = None,
-    replicates: str = None,
-    random_seed: int = 0,
-    threads: int = 0,
-) -> None:
-    """Run this before any correction. It shows how far batch and phenotype can be told apart, how
-    the batches differ in depth and features, and how much variance each explains, and advises
-    whether to correct."""
-    design = read_diagnostic_design(
-        metadata, table, batch=batch, phenotype=phenotype, replicates=replicates
-    )
-    with using_threads(threads):
-        yardstick = Yardstick(table, design, random_seed)
-        check = design_check.check_design(table, design, yardstick.effects(yardstick.table, True))
-    design_report(check).write(output_dir)
-
-
-@action(
     "method",
     "Score correction recipes",
     inputs=INPUTS,
@@ -73,8 +41,8 @@ def check_design(
     cite=CITATIONS,
     example=EXAMPLE,
 )
-def score_recipes(
-    table: Table,
+def _score_recipes(
+    table: StoredTable,
     metadata: Metadata,
     batch: str,
     phenotype: str = None,
@@ -85,7 +53,7 @@ def score_recipes(
     random_seed: int = 0,
     threads: int = 0,
 ) -> pd.DataFrame:
-    """One piece of compare, which is the action that most users want."""
+    """Used by compare. It is not meant to be run on its own."""
     design = read_diagnostic_design(
         metadata,
         table,
@@ -95,24 +63,23 @@ def score_recipes(
         replicates=replicates,
         confounders=confounders,
     )
-    names = with_baseline(recipes or scorecard.default_recipes(table, design))
+    names = with_baseline(recipes or scorecard.default_recipes(table.size.scale, design))
     steps = [Recipe.named(name, random_seed=random_seed) for name in names]
     require_heeded(steps, design)
-    with using_threads(threads):
-        return verdict.judge(scorecard.score_recipes(table, design, steps, random_seed))
+    need = partial(scorecard.scoring_memory, recipes=steps)
+    with opened(table, "compare", need, threads, design) as values:
+        return scores_frame(judge(scorecard.score_recipes(values, design, steps, random_seed)))
 
 
 @action(
     "visualizer",
     "Show recipes' scores as a scorecard",
-    inputs={"scores": (RecipeScores, "From score-recipes.")},
+    inputs={"scores": (RecipeScores, "From compare.")},
     cite=CITATIONS,
-    example={"scores": examples.output_of("score_recipes", "scores", EXAMPLE)},
+    example={"scores": examples.output_of("_score_recipes", "scores", EXAMPLE)},
 )
-def scores_report(output_dir: str, scores: pd.DataFrame) -> None:
-    """One piece of compare, which is the action that most users want."""
-    if "recommended" not in scores:
-        raise InputError("`scores` must come from compare or score-recipes.")
+def _scores_report(output_dir: str, scores: Comparison) -> None:
+    """Used by compare. It is not meant to be run on its own."""
     scorecard_report(scores).write(output_dir)
 
 
@@ -141,7 +108,7 @@ def compare(
     """Run several recipes, and measure for each how much batch it removes, how much biology it
     keeps, and whether it invents signal. Whatever got worse is flagged, and the recipe that removes
     most batch with no flag is recommended."""
-    (scores,) = ctx.get_action("bgcorrect", "score_recipes")(
+    (scores,) = ctx.get_action("bgcorrect", "_score_recipes")(
         table=table,
         metadata=metadata,
         batch=batch,
@@ -153,5 +120,5 @@ def compare(
         random_seed=random_seed,
         threads=threads,
     )
-    (visualization,) = ctx.get_action("bgcorrect", "scores_report")(scores)
+    (visualization,) = ctx.get_action("bgcorrect", "_scores_report")(scores)
     return scores, visualization

@@ -8,25 +8,30 @@ import pandas as pd
 from qiime2 import Metadata
 from qiime2.plugin import Bool, Choices, Int, List, Range, Str, Visualization
 
-from ...artifacts.frames import HeldOutPredictions, RecipeScores
+from ...artifacts.biom_io import StoredTable
+from ...artifacts.frames import FoldSettings, HeldOutPredictions, HeldOutScores
+from ...artifacts.tables import read_table
 from ...core.evaluate import folds, lodo
 from ...core.evaluate.prediction_scores import score_predictions as score
+from ...core.evaluate.prediction_scores import summarise_predictions
 from ...core.methods.recipe import UNCORRECTED, Recipe, require_heeded, with_baseline
 from ...core.methods.training import MOST_TRAINING_SAMPLES
 from ...core.numerics import learners
 from ...core.runtime.errors import InputError, counted, name_some
-from ...core.runtime.parallel import using_threads
 from ...core.study.columns import as_labels, diagnostic_column, find_column, is_labels
 from ...core.study.design import Design
-from ...core.study.design_checks import require_classes
+from ...core.study.design_checks import require_classes, require_several_batches
+from ...core.study.size import Need
 from ...core.study.table import Table
+from ...reports.findings import sentence
 from ...reports.predictions import predictions_report
 from .. import examples, signatures
-from ..inputs import read_diagnostic_design, read_samples
+from ..inputs import opened, read_samples
 from ..registration import action
 
 DEFAULT_RECIPES = ("quantile-match", "clr+combat", "clr+pca-correct")
 QUICK, PAPER = "quick", "paper"
+RECIPES = signatures.recipe_choices(lambda recipe: recipe.can_be_blind)
 
 INPUTS = {
     "table": signatures.ABUNDANCES_INPUT,
@@ -78,27 +83,27 @@ PROTOCOL = {
     ),
 }
 PREDICTIONS = (HeldOutPredictions, "Each held-out sample's true and predicted phenotype.")
-SETTINGS = (signatures.SUMMARY, "What each fold chose, or why it was left out.")
-SCORES = (RecipeScores, "The AUC or Pearson's r of each recipe in each fold.")
+SETTINGS = (FoldSettings, "What each fold chose, or why it was left out.")
+SCORES = (HeldOutScores, "The AUC or Pearson's r of each recipe in each fold.")
 ONE_PART = {**examples.BY_DISEASE, "recipe": UNCORRECTED, "part": "study-1"}
 PARTS = {
-    "predictions": [examples.output_of("predict_held_out", "predictions", ONE_PART)],
-    "settings": [examples.output_of("predict_held_out", "settings", ONE_PART)],
+    "predictions": [examples.output_of("_predict_held_out", "predictions", ONE_PART)],
+    "settings": [examples.output_of("_predict_held_out", "settings", ONE_PART)],
 }
 
 
 def _labelled(
-    metadata: Metadata, table: Table, subject: str | None, **columns: Any
-) -> tuple[Table, Design, int]:
-    """The samples that have a phenotype, their design, and how many have none."""
+    metadata: Metadata, table: StoredTable, subject: str | None, **columns: Any
+) -> tuple[pd.Index, Design]:
+    """The samples that have a phenotype, and their design."""
     samples = read_samples(metadata, table.sample_ids)
     known = diagnostic_column(samples, columns["phenotype"]).notna().to_numpy()
-    table = table if known.all() else table.take(known)
     if not known.all() and find_column(samples[known], columns["batch"]).nunique() == 1:
         raise InputError(
             f"Only one batch has values of '{columns['phenotype']}', so none can be held out."
         )
-    design = read_diagnostic_design(metadata, table, **columns)
+    design = Design.for_diagnostics(samples, table.sample_ids[known], **columns)
+    require_several_batches(design.need("batch"))
     lodo.require_phenotype_hidden(design)
     if is_labels(design.need("phenotype")):
         require_classes(design.need("phenotype"))
@@ -107,7 +112,7 @@ def _labelled(
         # A sample with no subject is its own. The tab keeps those names apart from real ones.
         own = "\t" + pd.Series(np.arange(len(named)), named.index.sort_values()).astype(str)
         design = replace(design, replicates=as_labels(named.astype(object).fillna(own)))
-    return table, design, int((~known).sum())
+    return table.sample_ids[known], design
 
 
 @action(
@@ -116,21 +121,21 @@ def _labelled(
     inputs=INPUTS,
     parameters={
         **PROTOCOL,
-        "recipe": (signatures.recipe_choices(), signatures.RECIPE_HELP),
+        "recipe": (RECIPES, signatures.RECIPE_HELP),
         "part": (Str, "The batch to hold out or, for cross-validation, the repeat's number."),
     },
     outputs={"predictions": PREDICTIONS, "settings": SETTINGS},
     cite=["briscoe2022"],
     example=ONE_PART,
 )
-def predict_held_out(
-    table: Table,
+def _predict_held_out(
+    table: StoredTable,
     metadata: Metadata,
     batch: str,
     phenotype: str,
     recipe: str,
     part: str,
-    other_tables: Table = None,
+    other_tables: StoredTable = None,
     subject: str = None,
     confounders: list = None,
     model: str = lodo.AUTOMATIC,
@@ -143,28 +148,46 @@ def predict_held_out(
     random_seed: int = 0,
     threads: int = 0,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """One piece of lodo-evaluate, which is the action that most users want."""
-    lodo.require_blind(Recipe.named(recipe), pooled)
-    table, design, n_unlabelled = _labelled(
+    """Used by lodo-evaluate. It is not meant to be run on its own."""
+    if not pooled:
+        lodo.require_unpooled(Recipe.named(recipe))
+    labelled, design = _labelled(
         metadata, table, subject, batch=batch, phenotype=phenotype, confounders=confounders
     )
     others: Any = other_tables or []
-    tables = [table, *(other.select(table.sample_ids, "another table") for other in others)]
     protocol = lodo.Protocol(
         model, search == PAPER, pooled, restore, min_prevalence, max_training_samples, random_seed
     )
-    with using_threads(threads):
-        results = [
-            lodo.predict_fold(recipe, tables, design, fold, protocol)
-            for fold in folds.folds_of(part, design, scheme, random_seed)
+    need = _need([recipe], protocol, table, others)
+    with opened(table, "lodo-evaluate", need, threads, design, others) as first:
+        tables = [
+            each.select(labelled, "another table") for each in (first, *map(read_table, others))
         ]
-    settings = pd.DataFrame([chosen for _, chosen in results]).assign(
+        results = {
+            fold: lodo.predict_fold(recipe, tables, design, fold, protocol)
+            for fold in folds.folds_of(part, design, scheme, random_seed)
+        }
+    rows = [
+        {"recipe": recipe, "held_out": fold.name, "note": sentence(fold.note)}
+        | result.choices
+        | {"left_out": sentence(result.left_out)}
+        for fold, result in results.items()
+    ]
+    settings = pd.DataFrame(rows).assign(
         phenotype=design.need("phenotype").name,
         scheme=scheme,
         pooled="yes" if pooled else "no",
-        unlabelled_samples=n_unlabelled,
+        unlabelled_samples=len(table.sample_ids) - len(labelled),
     )
-    return _stacked([frame for frame, _ in results]), settings
+    return _stacked([result.predictions for result in results.values()]), settings
+
+
+def _need(names: list[str], protocol: lodo.Protocol, table: StoredTable, others: Any) -> Need:
+    """The candidates of all the tables are held together."""
+    tables = sum(each.size.held for each in (table, *others)) / max(table.size.held, 1)
+    return lambda size: tables * max(
+        lodo.prediction_memory(size, Recipe.named(name), protocol) for name in names
+    )
 
 
 def _stacked(frames: Any) -> pd.DataFrame:
@@ -175,27 +198,21 @@ def _stacked(frames: Any) -> pd.DataFrame:
     "method",
     "Collect and score held-out predictions",
     inputs={
-        "predictions": (List[HeldOutPredictions], "From predict-held-out."),
-        "settings": (List[signatures.SUMMARY], "From predict-held-out."),
+        "predictions": (List[HeldOutPredictions], "Those of each fold."),
+        "settings": (List[FoldSettings], "Those of each fold."),
     },
     outputs={"scores": SCORES, "all_predictions": PREDICTIONS, "all_settings": SETTINGS},
     cite=["briscoe2022"],
     example=PARTS,
 )
-def score_predictions(
+def _score_predictions(
     predictions: pd.DataFrame, settings: pd.DataFrame
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """One piece of lodo-evaluate, which is the action that most users want."""
+    """Used by lodo-evaluate. It is not meant to be run on its own."""
     predictions, settings = _stacked(predictions), _stacked(settings)
-    _require_settings(settings)
     if predictions.empty:
         raise InputError(f"No fold could be scored. {settings['left_out'].iloc[0]}")
     return score(predictions), predictions, settings
-
-
-def _require_settings(settings: pd.DataFrame) -> None:
-    if "left_out" not in settings:
-        raise InputError("`settings` must come from predict-held-out or score-predictions.")
 
 
 @action(
@@ -205,12 +222,12 @@ def _require_settings(settings: pd.DataFrame) -> None:
     cite=["briscoe2022"],
     example={name: parts[0] for name, parts in PARTS.items()},
 )
-def prediction_report(output_dir: str, predictions: pd.DataFrame, settings: pd.DataFrame) -> None:
-    """One piece of lodo-evaluate, which is the action that most users want."""
-    _require_settings(settings)
+def _prediction_report(output_dir: str, predictions: pd.DataFrame, settings: pd.DataFrame) -> None:
+    """Used by lodo-evaluate. It is not meant to be run on its own."""
     if UNCORRECTED not in set(predictions["recipe"]):
         raise InputError(f"The predictions must include the baseline recipe, '{UNCORRECTED}'.")
-    predictions_report(predictions, settings).write(output_dir)
+    found = summarise_predictions(predictions, overlapping=settings["scheme"][0] != folds.LODO)
+    predictions_report(found, predictions, settings).write(output_dir)
 
 
 @action(
@@ -220,7 +237,7 @@ def prediction_report(output_dir: str, predictions: pd.DataFrame, settings: pd.D
     parameters={
         **PROTOCOL,
         "recipes": (
-            List[signatures.recipe_choices()],
+            List[RECIPES],
             f"The recipes to test beside {UNCORRECTED}. {signatures.RECIPE_HELP} If unset: "
             f"{', '.join(DEFAULT_RECIPES)}.",
         ),
@@ -260,10 +277,19 @@ def lodo_evaluate(
     correction by more than noise."""
     names = with_baseline(recipes or DEFAULT_RECIPES)
     columns = {"batch": batch, "phenotype": phenotype, "confounders": confounders}
-    parts = _plan(table.view(Table), metadata, names, subject, columns, scheme, repeats, pooled)
+    stored, others = (
+        table.view(StoredTable),
+        [each.view(StoredTable) for each in other_tables or []],
+    )
+    labelled, design = _labelled(metadata, stored, subject, **columns)
+    protocol = lodo.Protocol(model, restore=restore, max_training_samples=max_training_samples)
+    need = _need(names, protocol, stored, others)
+    with opened(stored, "lodo-evaluate", need, threads, design, others) as values:
+        parts = _plan(values.select(labelled, "the table"), design, names, scheme, repeats, pooled)
+    del values  # Each piece reads the table for itself.
     predict, collect, report = (
         ctx.get_action("bgcorrect", name)
-        for name in ("predict_held_out", "score_predictions", "prediction_report")
+        for name in ("_predict_held_out", "_score_predictions", "_prediction_report")
     )
     pieces = [
         predict(
@@ -293,23 +319,15 @@ def lodo_evaluate(
 
 
 def _plan(
-    table: Table,
-    metadata: Metadata,
-    names: list[str],
-    subject: str | None,
-    columns: dict[str, Any],
-    scheme: str,
-    repeats: int,
-    pooled: bool,
+    table: Table, design: Design, names: list[str], scheme: str, repeats: int, pooled: bool
 ) -> list[str]:
     """The pieces of work. Whatever would fail in all of them is refused here, before any starts."""
-    table, design, _ = _labelled(metadata, table, subject, **columns)
     parts = folds.part_names(design, scheme, repeats)
     planned = [fold for part in parts for fold in folds.folds_of(part, design, scheme, 0)]
     if all(fold.left_out for fold in planned):
         raise InputError(
             f"None of the {counted(len(planned), 'fold')} can be scored: "
-            f"{name_some(f'{fold.name}: {fold.left_out}' for fold in planned)}. "
+            f"{name_some(f'{fold.name}: {sentence(fold.left_out)}' for fold in planned)}. "
             "`check-design` shows the phenotype in each batch."
         )
     paired = design.need("batch").duplicated(keep=False).to_numpy()
@@ -318,7 +336,8 @@ def _plan(
     recipes = [Recipe.named(name) for name in names]
     require_heeded(recipes, design)
     for recipe in recipes:
-        lodo.require_blind(recipe, pooled)
+        if not pooled:
+            lodo.require_unpooled(recipe)
         recipe.check(table, design)
         alone = scheme == folds.LODO and not pooled and design.need("batch").nunique() == 2
         if alone and "batch" in recipe.needs:

@@ -1,18 +1,20 @@
 """Does a correction stop false biomarkers?"""
 
+from functools import partial
+
 from qiime2 import Metadata
 from qiime2.plugin import Bool, List, Str
 
-from ...core.evaluate.titration import draw_samples, titrate
+from ...artifacts.biom_io import StoredTable
+from ...core.evaluate.titration import draw_samples, titrate, titration_memory
 from ...core.methods.recipe import UNCORRECTED, Recipe, require_heeded, with_baseline
 from ...core.runtime.errors import InputError
-from ...core.runtime.parallel import using_threads
+from ...core.runtime.findings import note
 from ...core.study.columns import as_labels, control_mask
 from ...core.study.design_checks import require_classes
-from ...core.study.table import Table
 from ...reports.titration import titration_report
 from .. import examples, signatures
-from ..inputs import read_diagnostic_design
+from ..inputs import opened, read_diagnostic_design
 from ..registration import action
 from .lodo import DEFAULT_RECIPES
 
@@ -23,7 +25,7 @@ from .lodo import DEFAULT_RECIPES
     inputs={"table": signatures.ABUNDANCES_INPUT},
     parameters={
         "recipes": (
-            List[signatures.recipe_choices()],
+            List[signatures.recipe_choices(lambda recipe: recipe.keeps_features)],
             f"The recipes to test beside {UNCORRECTED}. {signatures.RECIPE_HELP} If unset: "
             f"{', '.join(DEFAULT_RECIPES)}.",
         ),
@@ -38,7 +40,7 @@ from .lodo import DEFAULT_RECIPES
 )
 def titration_curves(
     output_dir: str,
-    table: Table,
+    table: StoredTable,
     metadata: Metadata,
     batch: str,
     phenotype: str,
@@ -71,19 +73,18 @@ def titration_curves(
     if (is_case & is_control).any():
         raise InputError("`case` and `control` name the same level.")
     draws, notes = draw_samples(design.need("batch"), is_case, is_control, repeats, random_seed)
-    notes.append(
-        f"Of {len(labels):,} samples, {is_control.sum():,} are controls, {is_case.sum():,} are "
-        f"cases, and {labels.isna().sum():,} have no value of '{labels.name}'."
-    )
+    sizes = {"controls": is_control.sum(), "cases": is_case.sum(), "unknown": labels.isna().sum()}
+    notes.append(note("cases-and-controls", column=labels.name, samples=len(labels), **sizes))
     names = with_baseline(recipes or DEFAULT_RECIPES)
     steps = [Recipe.named(name, control=control, random_seed=random_seed) for name in names]
     require_heeded(steps, design)
-    with using_threads(threads):
-        counts, kept = titrate(table, design, steps, draws, restore)
+    need = partial(titration_memory, recipes=steps, restore=restore)
+    with opened(table, "titration-curves", need, threads, design) as values:
+        found = titrate(values, design, steps, draws, restore)
     notes += [
-        f"{recipe.name} was given the labels, which favours it here."
+        note("given-labels", recipe=recipe.name)
         for recipe in steps
         if recipe.uses_labels
         or (recipe.protects and protect and labels.name in design.need("protect"))
     ]
-    titration_report(counts, kept, notes).write(output_dir)
+    titration_report(found, notes).write(output_dir)

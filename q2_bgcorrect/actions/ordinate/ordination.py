@@ -8,6 +8,7 @@ from qiime2 import Metadata
 from qiime2.plugin import Bool, Choices, Float, Range, Str
 from skbio import OrdinationResults
 
+from ...artifacts.frames import OrdinationSummary
 from ...artifacts.ordinations import leading_axes, ordination
 from ...core.methods.distances import Distances, distances
 from ...core.methods.ordination import kernels
@@ -16,6 +17,7 @@ from ...core.methods.ordination.ac_pcoa import adjusted_axes, place_samples
 from ...core.numerics.gower import Gower
 from ...core.runtime.errors import InputError, counted
 from ...core.runtime.parallel import using_threads
+from ...core.runtime.resources import require_memory
 from ...core.study.design import Design
 from ...core.study.table import Scale, Table
 from .. import examples, signatures
@@ -79,7 +81,7 @@ def _fitted_positions(metadata: Metadata, sample_ids: pd.Index, where: str | Non
     outputs={
         "pcoa": PCOA_OUTPUT,
         "summary": (
-            signatures.SUMMARY,
+            OrdinationSummary,
             "The penalty, and each axis's ratio against the tuning limit.",
         ),
     },
@@ -174,5 +176,7 @@ def pcoa_distance(pcoa: OrdinationResults, n_components: int = None, threads: in
     """Give distances in the adjusted space, for PERMANOVA and clustering. They hold only what the
     axes hold, so fit enough axes for the test that you plan."""
     axes = Table.from_frame(leading_axes(pcoa, n_components), Scale.UNCONSTRAINED)
+    size = len(axes.sample_ids)
+    require_memory(9 * size**2, f"A distance matrix of {size:,} samples", "Ordinate fewer samples.")
     with using_threads(threads):
         return distances(axes, "euclidean")

@@ -12,7 +12,7 @@ from ...artifacts.ordinations import leading_axes
 from ...core.evaluate.ordination_criteria import ordination_criteria
 from ...core.runtime.errors import InputError, counted
 from ...core.runtime.parallel import using_threads
-from ...core.study.columns import as_labels, diagnostic_column
+from ...core.study.columns import as_labels, diagnostic_column, usable_columns
 from ...core.study.design_checks import require_classes
 from ...reports.ordinations import ordinations_report
 from .. import examples, signatures
@@ -88,4 +88,7 @@ def ordination_report(
     explained = {
         label: pcoa.proportion_explained for label, pcoa in zip(labels, ordinations, strict=True)
     }
-    ordinations_report(shown, explained, criteria, samples, groups, unwanted).write(output_dir)
+    offered, notes = usable_columns(samples, [*([] if groups is None else [groups]), *columns])
+    ordinations_report(shown, explained, criteria, offered, notes, groups, unwanted).write(
+        output_dir
+    )

@@ -2,11 +2,12 @@
 
 from qiime2.plugin import Float, Range
 
+from ...artifacts.biom_io import StoredTable
 from ...core.methods.transforms.log_cpm import LogCpm
 from ...core.methods.transforms.vst import Vst
-from ...core.runtime.parallel import using_threads
 from ...core.study.table import Table
 from .. import examples, signatures
+from ..inputs import apply_step
 from ..registration import action
 
 
@@ -24,10 +25,9 @@ from ..registration import action
     cite=LogCpm.citations,
     example={"table": examples.COUNTS},
 )
-def log_cpm(table: Table, prior_count: float = 2.0, threads: int = 0) -> Table:
+def log_cpm(table: StoredTable, prior_count: float = 2.0, threads: int = 0) -> Table:
     """Take log2 of counts per million, as edgeR does, with each sample's total as its size."""
-    with using_threads(threads):
-        return LogCpm(prior_count).fit_transform(table)
+    return apply_step(LogCpm(prior_count), table, None, threads)
 
 
 @action(
@@ -38,8 +38,7 @@ def log_cpm(table: Table, prior_count: float = 2.0, threads: int = 0) -> Table:
     cite=Vst.citations,
     example={"table": examples.COUNTS},
 )
-def vst(table: Table, threads: int = 0) -> Table:
+def vst(table: StoredTable, threads: int = 0) -> Table:
     """Put counts on a log2-like scale on which variance does not follow the mean, as DESeq2 does.
     Size factors come from non-zero counts, so sparse tables need no pseudocount."""
-    with using_threads(threads):
-        return Vst().fit_transform(table)
+    return apply_step(Vst(), table, None, threads)

@@ -1,13 +1,15 @@
 """Distances between samples, for tables that q2-diversity refuses too."""
 
+from functools import partial
+
 from q2_types.distance_matrix import DistanceMatrix
 from qiime2.plugin import Choices, Str
 
-from ...core.methods.distances import Distances, distances
+from ...artifacts.biom_io import StoredTable
+from ...core.methods.distances import Distances, distance_memory, distances
 from ...core.numerics.distances import METRICS
-from ...core.runtime.parallel import using_threads
-from ...core.study.table import Table
 from .. import examples, signatures
+from ..inputs import opened
 from ..registration import action
 
 
@@ -27,8 +29,8 @@ from ..registration import action
     cite=["wang2022", "aitchison1982"],
     example={"table": examples.CLR, "metric": "euclidean"},
 )
-def distance(table: Table, metric: str = "euclidean", threads: int = 0) -> Distances:
+def distance(table: StoredTable, metric: str = "euclidean", threads: int = 0) -> Distances:
     """Compute distances on the values as they are. Counts are not rarefied or scaled, so give
     proportions or rarefied counts where sequencing depth varies."""
-    with using_threads(threads):
-        return distances(table, metric)
+    with opened(table, "distance", partial(distance_memory, metric=metric), threads) as values:
+        return distances(values, metric)

@@ -2,15 +2,20 @@
 
 from qiime2.plugin import Bool, Choices, Float, Range, Str
 
+from ...artifacts.biom_io import StoredTable
+from ...artifacts.tables import read_table
 from ...core.methods import registry
+from ...core.methods.abundances import at_depth
 from ...core.methods.recipe import Recipe
-from ...core.methods.restore import at_depth, undo_transform
+from ...core.methods.restore import undo_transform
 from ...core.methods.step import Transform
-from ...core.methods.transforms.log_ratio import Clr, Log
+from ...core.methods.transforms.log_ratio import Clr
 from ...core.runtime.errors import InputError
 from ...core.runtime.parallel import using_threads
+from ...core.study.size import Size
 from ...core.study.table import Scale, Table
 from .. import examples, signatures
+from ..inputs import apply_step, opened
 from ..registration import action
 
 PSEUDOCOUNT = Float % Range(0, None)
@@ -42,18 +47,34 @@ CORRECTED_INPUT = (signatures.LOG_SCALE, "Log-scale values, usually corrected.")
     cite=Clr.citations,
     example={"table": examples.COUNTS},
 )
-def clr(table: Table, pseudocount: float = None, threads: int = 0) -> Table:
+def clr(table: StoredTable, pseudocount: float = None, threads: int = 0) -> Table:
     """Take the natural logarithm of each sample's proportions, and subtract its mean. This turns
     the multiplicative bias of a protocol into a shift that linear corrections can remove."""
-    with using_threads(threads):
-        return Clr(pseudocount).fit_transform(table)
+    return apply_step(Clr(pseudocount), table, None, threads)
 
 
 def _named(transform: str | None, pseudocount: float | None) -> Transform | None:
-    step = Recipe.named(transform, pseudocount=pseudocount).transform if transform else None
-    if pseudocount is not None and not isinstance(step, Log):
+    if transform is None and pseudocount is not None:
         raise InputError("`pseudocount` applies only together with `transform` clr or log.")
-    return step
+    settings = {} if pseudocount is None else {"pseudocount": pseudocount}
+    return Recipe.named(transform, **settings).transform if transform else None
+
+
+def _way_back(
+    table: StoredTable,
+    reference: StoredTable,
+    named: Transform | None,
+    scale: Scale,
+    keep_zeros: bool,
+    threads: int,
+) -> Table:
+    def need(size: Size) -> float:
+        """The reference is transformed again, and both are put in the table's order."""
+        copies = 4 * reference.size.sparse * size.features / max(table.size.features, 1)
+        return copies + size.dense * (0 if keep_zeros else 1.5)
+
+    with opened(table, "The way back", need, threads, beside=[reference]) as logs:
+        return undo_transform(logs, read_table(reference), named, scale, keep_zeros)
 
 
 @action(
@@ -82,8 +103,8 @@ def _named(transform: str | None, pseudocount: float | None) -> Transform | None
     example={"table": examples.CLR, "reference": examples.COUNTS},
 )
 def to_frequency(
-    table: Table,
-    reference: Table,
+    table: StoredTable,
+    reference: StoredTable,
     depth: int = None,
     transform: str = None,
     pseudocount: float = None,
@@ -92,13 +113,14 @@ def to_frequency(
     """Multiply each reference count by the change that the correction made to it, and share out
     the sample's reads again. Absent features stay absent, present ones keep at least one read,
     and an uncorrected table gives back the reference exactly."""
-    if (depth is None) != (reference.scale is Scale.COUNTS):
+    if (depth is None) != (reference.size.scale is Scale.COUNTS):
         raise InputError(
             "A reference of proportions needs `depth`, or else use `to-relative-frequency`. "
             "A reference of counts keeps its own totals, and takes no `depth`."
         )
+    named = _named(transform, pseudocount)
+    restored = _way_back(table, reference, named, reference.size.scale, True, threads)
     with using_threads(threads):
-        restored = undo_transform(table, reference, _named(transform, pseudocount), reference.scale)
         return restored if depth is None else at_depth(restored, depth)
 
 
@@ -122,8 +144,8 @@ def to_frequency(
     example={"table": examples.CLR, "reference": examples.COUNTS},
 )
 def to_relative_frequency(
-    table: Table,
-    reference: Table,
+    table: StoredTable,
+    reference: StoredTable,
     keep_zeros: bool = True,
     transform: str = None,
     pseudocount: float = None,
@@ -131,6 +153,5 @@ def to_relative_frequency(
 ) -> Table:
     """Multiply each reference value by the change that the correction made to it, and scale each
     sample to sum to 1. Diversity metrics and the sample classifier accept the result."""
-    with using_threads(threads):
-        named = _named(transform, pseudocount)
-        return undo_transform(table, reference, named, Scale.PROPORTIONS, keep_zeros)
+    named = _named(transform, pseudocount)
+    return _way_back(table, reference, named, Scale.PROPORTIONS, keep_zeros, threads)

@@ -7,14 +7,16 @@ import pandas as pd
 from ..methods.ordination.a_pcoa import principal_axes
 from ..methods.recipe import Recipe
 from ..runtime.errors import InputError
+from ..runtime.findings import Finding, note, warning
+from ..runtime.progress import announce
 from ..study.design import Design
 from ..study.table import Table
 from .changes import feature_changes
 from .design_check import DesignCheck
 from .false_signal import check_protection
 from .scorecard import Scorer, protection_scores
-from .variance import Effects, Yardstick
-from .verdict import manufactured_signal
+from .variance import Effects, measured_rows
+from .verdict import Verdict, manufactured_signal
 
 AXES_SHOWN = 4
 
@@ -22,8 +24,8 @@ AXES_SHOWN = 4
 @dataclass(frozen=True, eq=False)
 class Audit:
     check: DesignCheck
-    before: pd.Series  # Rows of the scorecard.
-    after: pd.Series
+    before: Verdict
+    after: Verdict
     ordinations: dict[str, dict[str, pd.DataFrame]]  # By distance, then before and after.
     changes: pd.DataFrame
 
@@ -36,38 +38,42 @@ def _axes(effects: Effects, distance: str) -> pd.DataFrame:
     return pd.DataFrame(axes, effects.sample_ids, names)
 
 
-def audit_correction(table: Table, corrected: Table, design: Design, random_seed: int) -> Audit:
+def audit_correction(
+    table: Table, corrected: Table, design: Design, random_seed: int, protected: bool = False
+) -> Audit:
+    """A `protected` correction would change with shuffled labels, so those are not tried here."""
+    announce("Measuring the batch effect before the correction")
     scorer = Scorer(table, design, random_seed)
+    before = scorer.baseline()
+    announce("Measuring it after the correction")
     part = scorer.yardstick.part(corrected)
-    effects = scorer.yardstick.effects(part)
-    before = scorer.baseline() | scorer.false_signal(None, scorer.table)
-    after = scorer.measure(part, effects) | scorer.false_signal(None, part)
+    after = scorer.measure(part, effects := scorer.yardstick.effects(part))
+    if not protected:
+        before |= scorer.false_signal(None, scorer.table)
+        after |= scorer.false_signal(None, part)
+    announce("Finding what changed in each feature")
     ordinations = {
-        distance: {
-            "Before": _axes(scorer.before, distance),
-            "After": _axes(effects, distance),
-        }
+        distance: {"Before": _axes(scorer.before, distance), "After": _axes(effects, distance)}
         for distance in effects.gowers
     }
-    changes = feature_changes(table, corrected)
-    return Audit(scorer.check, pd.Series(before), pd.Series(after), ordinations, changes)
+    first, second = (Verdict.of(pd.Series(before), pd.Series(row)) for row in (before, after))
+    return Audit(scorer.check, first, second, ordinations, feature_changes(table, corrected))
 
 
 def audit_protection(
     recipe: Recipe, table: Table, design: Design, random_seed: int
-) -> dict[str, str]:
-    """Whether protecting the phenotype (or else the first protected column) invents signal."""
+) -> list[Finding]:
+    """Whether protecting any of the protected columns invents signal."""
     if design.protect is None:
-        return {}
-    yardstick = Yardstick(table, design, random_seed)
+        return []
+    announce("Correcting again with shuffled labels")
+    rows = measured_rows(design.need("batch"), random_seed)
+    part = table.take(rows).take_features(table.values.detected() > 0)
+    found = [note("protected", columns=list(design.protect))]
     try:
-        checks = check_protection(recipe, yardstick.table, yardstick.design, random_seed)
+        checks = check_protection(recipe, part, design.take(rows), random_seed)
     except InputError as error:
-        return {"warning": f"Protection could not be checked with shuffled labels. {error}"}
-    if problem := manufactured_signal(pd.Series(protection_scores(checks))):
-        return {"warning": f"{problem} Test it with batch in the model instead."}
-    rates = ", ".join(f"{check.protected.rate:.1%} for '{check.column}'" for check in checks)
-    return {
-        "protection": "With each protected column shuffled within batches, the share of features "
-        f"that pass at p < 0.05 is {rates}."
-    }
+        return [*found, warning("protection-unchecked", reason=str(error))]
+    rates = {check.column: check.protected.rate for check in checks}
+    problem = manufactured_signal(pd.Series(protection_scores(checks)))
+    return [*found, problem or note("protection-checked", rates=rates)]

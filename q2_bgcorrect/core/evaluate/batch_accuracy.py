@@ -13,7 +13,7 @@ from ..numerics.forest import Forest
 from ..runtime.parallel import pmap
 from ..study.encoding import codes, indicators
 from ..study.subsample import deal, labelled_rows
-from ..study.table import Scale, Table, close
+from ..study.table import Scale, Table
 
 MOST_CLASSES = 50
 FOLDS = 5
@@ -41,17 +41,17 @@ def batch_accuracy(
     A subject stays in one fold, since its repeats in other batches would mislead the forest.
     """
     rows = labelled_rows(batch, random_seed)
-    values = close(table.values[rows]) if table.scale is Scale.COUNTS else table.values[rows]
-    features, labels = values.astype(np.float32), codes(batch)[rows]
+    part, labels = table.take(rows), codes(batch)[rows]
+    values = part.proportions().values if table.scale is Scale.COUNTS else part.values
     targets = indicators(batch.iloc[rows])
     units = subjects.iloc[rows] if subjects is not None and subjects.nunique() >= FOLDS else None
     fold_of = deal(table.sample_ids[rows], labels, FOLDS, random_seed, units)
 
     def correct_in(fold: int) -> int:
-        test = fold_of == fold
+        training, test = np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)
         forest = Forest(MIN_LEAF, random_seed)
-        votes = forest.predictions(features[~test], targets[~test], features[test], [TREES])
-        return (votes[0, 0].argmax(axis=1) == labels[test]).sum()
+        votes = forest.predict(values.take(training), targets[training], values.take(test), TREES)
+        return (votes.argmax(axis=1) == labels[test]).sum()
 
     correct = sum(pmap(correct_in, np.unique(fold_of)))
     return Accuracy(correct / len(labels), np.bincount(labels).max() / len(labels), len(labels))

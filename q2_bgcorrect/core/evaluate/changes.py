@@ -3,23 +3,31 @@
 import numpy as np
 import pandas as pd
 
-from ..runtime.parallel import sum_over_rows
-from ..study.table import Table, close
+from ..runtime.parallel import CACHE_CELLS, imap
+from ..study.table import Table
 
 
 def feature_changes(before: Table, after: Table) -> pd.DataFrame:
     """A row per feature. Abundances are mean proportions, and the change is in log2 units."""
 
-    def sums(rows: slice) -> np.ndarray:
-        old, new = close(before.values[rows]), close(after.values[rows])
-        both = (old > 0) & (new > 0)
-        ratios = np.ones(old.shape)
-        ratios[both] = new[both] / old[both]
-        lost = (old > 0) & ~both
-        parts = old, new, old > 0, lost, (new > 0) & ~both, old * lost, np.abs(np.log2(ratios))
-        return np.array([part.sum(axis=0) for part in parts])
+    width = before.shape[1]
 
-    old, new, detected, lost, filled, lost_mass, moved = sum_over_rows(before.shape, sums)
+    def sums(rows: slice) -> np.ndarray:
+        old, new = (
+            table.detections.take(np.arange(rows.start, rows.stop)).closed()
+            for table in (before, after)
+        )
+        both = old.stored.astype(bool).multiply(new.stored)
+        shared = new.stored.astype(bool).multiply(old.stored)  # The same cells, as they were.
+        moves = np.abs(np.log2(both.data / shared.data))
+        lost_mass = (old.stored - shared).T @ np.ones(old.shape[0])
+        kept, moved = (np.bincount(both.indices, weights, width) for weights in (None, moves))
+        return np.array([old.feature_sums(), new.feature_sums(), kept, lost_mass, moved])
+
+    parts = before.detections.parts(max(CACHE_CELLS, 2 * width))
+    old, new, kept, lost_mass, moved = sum(imap(sums, parts), np.zeros((5, width)))
+    detected = 1.0 * before.values.detected()
+    lost, filled = detected - kept, after.values.detected() - kept
     columns = {
         "abundance_before": old / before.shape[0],
         "abundance_after": new / before.shape[0],

@@ -2,66 +2,36 @@
 
 from dataclasses import dataclass
 from enum import Enum
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from ..numerics.linear import group_residuals
+from ..runtime.findings import Finding, note, warning
 from ..study.checks import detections_by_batch, disjoint_batches, feature_overlap
-from ..study.columns import is_labels, prune
+from ..study.confounding import Confounding
 from ..study.design import Design
-from ..study.encoding import centred_basis, codes
+from ..study.encoding import codes
 from ..study.table import Table
 from .variance import Effects
 
 INSEPARABLE = 0.05  # A contrast with less than this share of its variance within batches is lost.
+UNEVEN_DEPTH = 3
 FEWEST_TO_RULE_OUT = 20  # Samples. With fewer, no sign of a batch effect means little.
-UNBALANCED = 0.3  # Of Cramér's V, beyond chance.
 
 
 class Advice(Enum):
-    DISJOINT = "do not correct: the batches share almost no features"
-    CONFOUNDED = "do not correct: batch and phenotype cannot be told apart"
-    NO_EFFECT = "do not correct: there is no detectable batch effect"
-    TOO_FEW = "put batch in the model: there are too few samples to test it"
-    MODEL = "put batch in the model"
-    CORRECT = "correct"
+    """Each value is the kind of a finding."""
 
+    DISJOINT = "advice-disjoint"
+    CONFOUNDED = "advice-confounded"
+    NO_EFFECT = "advice-no-effect"
+    TOO_FEW = "advice-too-few"
+    MODEL = "advice-model"
+    CORRECT = "advice-correct"
 
-@dataclass(frozen=True, eq=False)
-class Confounding:
-    counts: pd.DataFrame  # Batches x phenotype; a number is cut at its quartiles.
-    cramers_v: float  # For a number, the correlation ratio.
-    unbalanced: bool
-    informative_samples: int  # In batches within which the phenotype varies.
-    effective_samples: float  # A balanced study of this size would be as precise.
-    worst_share: float  # The least share of any contrast's variance that lies within batches.
-
-    @classmethod
-    def of(cls, batch: pd.Series, phenotype: pd.Series) -> "Confounding":
-        known = phenotype.notna()
-        batch, phenotype = prune(batch[known]), prune(phenotype[known])
-        within = group_residuals(centred_basis(phenotype.to_frame()), codes(batch))
-        shares = np.clip(np.linalg.eigvalsh(within.T @ within), 0, 1)
-        degrees = batch.nunique() - 1, len(shares)
-        squared = (1 - shares).sum() / max(min(degrees), 1)
-        varies = phenotype.groupby(batch, observed=True).transform("nunique") > 1
-        levels = phenotype if is_labels(phenotype) else _quarters(phenotype)
-        return cls(
-            pd.crosstab(batch, levels),
-            float(np.sqrt(squared)),
-            squared - max(degrees) / (len(batch) - 1) > UNBALANCED**2,
-            int(varies.sum()),
-            float(len(batch) * shares.mean()),
-            float(shares.min()),
-        )
-
-
-def _quarters(numbers: pd.Series) -> pd.Series:
-    edges = np.unique(numbers.quantile([0, 0.25, 0.5, 0.75, 1]))
-    names = [f"{low:.6g} to {high:.6g}" for low, high in pairwise(edges)]
-    return pd.cut(numbers, edges, labels=names, include_lowest=True, ordered=False)
+    @property
+    def finding(self) -> Finding:
+        return (note if self in (Advice.CORRECT, Advice.NO_EFFECT) else warning)(self.value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +43,15 @@ class DesignCheck:
     per_sample: pd.DataFrame  # Richness and, where known, depth.
     per_batch: pd.DataFrame
     overlap: pd.DataFrame
-    disjoint: str | None
+    disjoint: Finding | None
+
+    @property
+    def uneven_depth(self) -> Finding | None:
+        depths = self.per_batch.get("median depth")
+        if depths is None or depths.max() <= UNEVEN_DEPTH * depths.min():
+            return None
+        ends = {"deepest": depths.idxmax(), "shallowest": depths.idxmin()}
+        return note("uneven-depth", ratio=depths.max() / depths.min(), **ends)
 
     @property
     def advice(self) -> Advice:
@@ -90,16 +68,18 @@ class DesignCheck:
 def check_design(table: Table, design: Design, effects: Effects) -> DesignCheck:
     batch, phenotype = design.need("batch"), design.phenotype
     levels, detections = batch.cat.categories, detections_by_batch(table, batch)
-    per_sample = pd.DataFrame({"richness": np.count_nonzero(table.values, axis=1)}, batch.index)
+    per_sample = pd.DataFrame({"richness": table.detections.lengths}, batch.index)
     if table.depths is not None:
         per_sample["depth"] = table.depths
     per_batch = pd.DataFrame({"samples": np.bincount(codes(batch))}, levels.rename("batch"))
     for name, column in per_sample.items():
         per_batch[f"median {name}"] = column.groupby(codes(batch)).median().to_numpy()
-    seen = detections > 0
-    per_batch["features"] = seen.sum(axis=1)
-    per_batch["features in no other batch"] = (seen & (seen.sum(axis=0) == 1)).sum(axis=1)
-    per_batch["features in every batch"] = seen.all(axis=0).sum()
+    spread, overlap = detections.detected(), feature_overlap(detections)
+    per_batch["features"] = detections.lengths
+    per_batch["features in no other batch"] = detections.take_features(
+        np.flatnonzero(spread == 1)
+    ).lengths
+    per_batch["features in every batch"] = (spread == len(levels)).sum()
     return DesignCheck(
         batch,
         phenotype,
@@ -107,6 +87,6 @@ def check_design(table: Table, design: Design, effects: Effects) -> DesignCheck:
         None if phenotype is None else Confounding.of(batch, phenotype),
         per_sample,
         per_batch,
-        pd.DataFrame(feature_overlap(detections), levels, levels),
-        disjoint_batches(table, batch),
+        pd.DataFrame(overlap, levels, levels),
+        disjoint_batches(overlap, batch),
     )

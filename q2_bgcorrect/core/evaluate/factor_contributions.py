@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ..methods.corrections.ruv_iii_nb import FOLLOWS_GROUPS
 from ..numerics.negative_binomial.dispersion import Profiles, maximise, profile_features
 from ..numerics.negative_binomial.glm import Model
 from ..runtime.errors import InputError, name_some
+from ..runtime.findings import Finding, warning
 from ..runtime.progress import Progress
+from ..study.association import Associations, associations, related_columns
 from ..study.encoding import independent_columns
 from ..study.subsample import MOST_SAMPLES, seeded_rows
 from ..study.table import Table
@@ -16,6 +19,7 @@ from ..study.table import Table
 DETECTIONS_PER_TERM = 3  # With fewer, a model of the factors fits anything.
 UNASSIGNED, OTHERS = "Unassigned", "Others"
 MOST_TAXA = 11
+NOTABLE = 0.1  # R-squared, beyond chance.
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,16 +36,20 @@ def veall_zimmermann(log_likelihood: np.ndarray, null: np.ndarray, n_samples: in
 def factor_contributions(table: Table, factors: pd.DataFrame, random_seed: int) -> Contributions:
     """The gain in pseudo-R² as each factor joins a negative binomial model of those before it."""
     rows = seeded_rows(table.sample_ids, MOST_SAMPLES, random_seed)
-    matrix, counts = factors.to_numpy(float)[rows], table.values[rows]
+    matrix, counts = factors.to_numpy(float)[rows], table.values.take(rows)
     if len(idle := factors.columns[~independent_columns(matrix)]):
         raise InputError(f"Factor {name_some(idle)} is constant, or repeats the others.")
-    common = np.count_nonzero(counts, axis=0) >= DETECTIONS_PER_TERM * (matrix.shape[1] + 1)
+    common = counts.detected() >= DETECTIONS_PER_TERM * (matrix.shape[1] + 1)
     if not common.any():
         raise InputError(
             f"No feature is present in enough samples to fit {matrix.shape[1]} factors. Each "
             f"needs {DETECTIONS_PER_TERM} detections for every factor, and for the intercept."
         )
-    counts, heights, progress = counts[:, common], [], Progress("Fitting factors")
+    counts, heights, progress = (
+        counts.take_features(np.flatnonzero(common)),
+        [],
+        Progress("Fitting factors"),
+    )
     earlier = None
     for count in range(matrix.shape[1] + 1):
         model = Model.of(np.ones(len(rows)), None, matrix[:, :count])
@@ -72,3 +80,61 @@ def taxon_counts(affected: dict[str, pd.Index], taxa: pd.Series) -> pd.DataFrame
     if len(totals) > MOST_TAXA:
         shown[OTHERS] = counts.loc[totals.index[MOST_TAXA:]].sum()
     return shown
+
+
+@dataclass(frozen=True, eq=False)
+class FactorSurvey:
+    """What the factors follow, and which features they affect."""
+
+    factors: pd.DataFrame
+    columns: pd.DataFrame
+    column_notes: list[Finding]
+    associations: Associations
+    followed: dict[str, str]  # The column that a factor follows most, if it does so notably.
+    biological: Finding | None  # The factors that follow the replicate groups.
+    contributions: Contributions
+    n_affected: int
+    gains: pd.Series  # Each factor's mean gain in its most affected features.
+    reads: pd.DataFrame  # Samples x factors: the share of the reads in those features.
+    taxa: pd.Series | None
+    taxon_counts: pd.DataFrame | None
+
+    @property
+    def median_reads(self) -> pd.Series:
+        return self.reads.median()
+
+
+def survey_factors(
+    table: Table,
+    factors: pd.DataFrame,
+    samples: pd.DataFrame,
+    groups: pd.Series | None,
+    taxa: pd.Series | None,
+    n_affected: int,
+    random_seed: int,
+) -> FactorSurvey:
+    contributions = factor_contributions(table, factors, random_seed)
+    columns, notes = related_columns(samples, [] if groups is None else [groups], table.depths)
+    found = associations(factors, columns)
+    excess, biological = found.excess_r_squared, None
+    if groups is not None and len(risky := excess.index[excess[groups.name] > FOLLOWS_GROUPS]):
+        biological = warning("factors-hold-biology", factors=list(risky))
+
+    shares = contributions.pseudo_r_squared
+    affected = {name: shares[name].sort_index().nlargest(n_affected).index for name in shares}
+    chosen = np.column_stack([1.0 * table.feature_ids.isin(ids) for ids in affected.values()])
+    reads = table.values.times(chosen) / table.values.totals[:, None]
+    return FactorSurvey(
+        factors,
+        columns,
+        notes,
+        found,
+        dict(excess.idxmax(axis=1)[excess.max(axis=1) > NOTABLE]),
+        biological,
+        contributions,
+        min(n_affected, len(shares)),
+        pd.Series({name: shares.loc[ids, name].mean() for name, ids in affected.items()}),
+        pd.DataFrame(reads, table.sample_ids.rename("sample-id"), shares.columns),
+        taxa,
+        None if taxa is None else taxon_counts(affected, taxa),
+    )

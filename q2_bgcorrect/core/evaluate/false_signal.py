@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ..methods.controls import prevalences
 from ..methods.recipe import Recipe
 from ..study.columns import prune
 from ..study.design import Design
@@ -26,20 +25,20 @@ class FalseSignal:
     rate: float  # The share of features with p < 0.05.
 
 
-class Associations:
+class AssociationTests:
     """Tests the common features, among the samples that have a phenotype."""
 
     def __init__(self, table: Table, design: Design, random_seed: int) -> None:
         self.table, self.design, self.random_seed = table, design, random_seed
         self.phenotype = design.need("phenotype")
         self.known = np.flatnonzero(self.phenotype.notna())
-        self.common = prevalences(table) >= TESTED_PREVALENCE
+        self.common = np.flatnonzero(table.prevalences >= TESTED_PREVALENCE)
         self.batch = prune(design.need("batch").iloc[self.known])
         # Those that hold within the uncorrected batches, so that no batch effect made them.
         self.trusted = self._found(self._test(table, self.batch))
 
     def _test(self, table: Table, strata: pd.Series | None = None) -> RankTest:
-        values = table.proportions().values[np.ix_(self.known, self.common)]
+        values = table.proportions().values.take(self.known).take_features(self.common).dense()
         return RankTest(values.astype(np.float32).astype(float), strata)
 
     def _found(self, test: RankTest) -> np.ndarray:
@@ -58,7 +57,7 @@ class Associations:
             yield self.phenotype.iloc[order].set_axis(self.phenotype.index)
 
     def _summary(self, tests: list[tuple[RankTest, pd.Series]]) -> FalseSignal:
-        if not self.common.any():
+        if not len(self.common):
             return FalseSignal(np.nan, np.nan)
         p = np.array([test.p_values(shuffled.iloc[self.known]) for test, shuffled in tests])
         found = np.mean([discoveries(row).sum() for row in p])
@@ -107,7 +106,7 @@ def check_protection(
     if design.protect is None or not recipe.protects:
         return []
     tests = (
-        Associations(table, replace(design, phenotype=c), random_seed)
+        AssociationTests(table, replace(design, phenotype=c), random_seed)
         for _, c in design.protect.items()
     )
     return [Protection(test.phenotype.name, *test.protected_false_signal(recipe)) for test in tests]

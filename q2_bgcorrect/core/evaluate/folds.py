@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..runtime.errors import InputError, counted
+from ..runtime.errors import InputError
+from ..runtime.findings import Finding, note, warning
 from ..study.columns import find_level, is_labels
 from ..study.design import Design
 from ..study.encoding import codes
@@ -21,32 +22,31 @@ class Fold:
     name: str
     training: np.ndarray
     held_out: np.ndarray
-    left_out: str  # Why it cannot be scored, if so.
-    note: str
+    left_out: Finding | None  # Why it cannot be scored, if so.
+    note: Finding | None  # On samples that are not trained on.
 
 
 def _fold(name: str, held_out: np.ndarray, design: Design) -> Fold:
     phenotype, batch = design.need("phenotype"), design.need("batch")
-    training, notes = ~held_out, []
+    training, shared = ~held_out, np.zeros(len(held_out), bool)
     if (subjects := design.replicates) is not None:
         shared = training & subjects.isin(subjects[held_out]).to_numpy()
         training &= ~shared
-        notes += [f"{counted(shared.sum(), 'sample')} of held-out subjects"] * bool(shared.any())
     sizes = np.bincount(codes(batch), training)
     lone = training & (sizes[codes(batch)] == 1)
     training &= ~lone
-    notes += [f"{counted(lone.sum(), 'sample')} alone in a batch"] * bool(lone.any())
+    unused = {"of_held_out_subjects": int(shared.sum()), "alone": int(lone.sum())}
 
-    kind, left_out = "class" if is_labels(phenotype) else "value", ""
+    left_out, classes = None, is_labels(phenotype)
     if not (phenotype[held_out].groupby(batch[held_out], observed=True).nunique() > 1).any():
-        where = " in each batch" * (batch[held_out].nunique() > 1)
-        left_out = f"It has only one {kind} of '{phenotype.name}'{where}."
+        batches = batch[held_out].nunique()
+        left_out = warning("fold-constant", column=phenotype.name, classes=classes, batches=batches)
     elif held_out.sum() < FEWEST_TESTED:
-        left_out = f"It has only {held_out.sum()} samples."
+        left_out = warning("fold-too-small", samples=int(held_out.sum()))
     elif training.sum() < FEWEST_TRAINING or phenotype[training].nunique() < 2:
-        left_out = f"Too few samples, or only one {kind}, remain for training."
-    note = f"Not trained on: {' and '.join(notes)}." if notes else ""
-    return Fold(name, np.flatnonzero(training), np.flatnonzero(held_out), left_out, note)
+        left_out = warning("fold-without-training", classes=classes)
+    remark = note("not-trained-on", **unused) if any(unused.values()) else None
+    return Fold(name, np.flatnonzero(training), np.flatnonzero(held_out), left_out, remark)
 
 
 def part_names(design: Design, scheme: str, repeats: int) -> list[str]:

@@ -1,21 +1,21 @@
 """Prediction of held-out samples after a correction (Briscoe et al. 2022, Fig 4)."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from ..methods.controls import prevalences
-from ..methods.corrections.pca_correct import PcaCorrect
-from ..methods.corrections.pca_correct_tuned import PcaCorrectTuned
-from ..methods.recipe import UNCORRECTED, Recipe
+from ..methods.recipe import Recipe
 from ..methods.training import MOST_TRAINING_SAMPLES, task_of
-from ..numerics.learners import FOREST, RIDGE, Learner, Task
+from ..numerics.learners import EXTRA_TREES, FOREST, LASSO, RIDGE, Learner, Task
+from ..numerics.matrix import Matrix
 from ..runtime.errors import InputError
+from ..runtime.findings import Finding, warning
 from ..study.columns import is_labels
 from ..study.design import Design
 from ..study.encoding import centred_basis
+from ..study.size import Size
 from ..study.table import Scale, Table
 from .folds import Fold
 
@@ -39,18 +39,24 @@ class Protocol:
         return Learner(usual if self.model == AUTOMATIC else self.model, self.random_seed)
 
 
-def require_blind(recipe: Recipe, pooled: bool) -> None:
+def require_unpooled(recipe: Recipe) -> None:
     """Refuse a recipe that cannot treat held-out samples from their features alone."""
-    if recipe.uses_labels and not recipe.treats_new_batches:
-        raise InputError(
-            f"{recipe.name} needs the phenotype of every sample that it corrects, so it would leak "
-            "the held-out labels and inflate the score. Judge it with `titration-curves`."
-        )
-    if not (pooled or recipe.treats_new_batches):
+    if not recipe.treats_new_batches:
         raise InputError(
             f"{recipe.name} cannot treat samples that it was not fitted on. Set `pooled` to "
             "correct all samples together, before the split."
         )
+
+
+def prediction_memory(size: Size, recipe: Recipe, protocol: Protocol) -> float:
+    """The peak bytes of `predict_fold`, for one table."""
+    restored = protocol.restore and recipe.gives_abundances
+    training = size.subsample(protocol.max_training_samples)
+    dense = recipe.transform is not None and not restored
+    model = 2 * (size.dense + training.dense) if dense else 3 * size.sparse + 2 * training.sparse
+    if protocol.model in (LASSO, EXTRA_TREES):
+        model += 3 * (training.dense + size.largest_batch * size.dense)
+    return 2 * size.sparse + max(recipe.memory(size, restored), model + 48 * training.samples**2)
 
 
 def require_phenotype_hidden(design: Design) -> None:
@@ -68,11 +74,21 @@ def require_phenotype_hidden(design: Design) -> None:
 
 @dataclass(frozen=True, eq=False)
 class _Candidate:
-    """One table after the recipe: the training samples first, and then the held-out ones."""
+    """One table after the recipe, and the model for it."""
 
-    values: np.ndarray
+    training: Matrix
+    held_out: Matrix
     learner: Learner
-    components: str
+    components_removed: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class FoldResult:
+    """The held-out samples' predictions and what was chosen for them, or why there are none."""
+
+    predictions: pd.DataFrame
+    choices: dict[str, object]
+    left_out: Finding | None = None
 
 
 def _prepare(
@@ -80,34 +96,39 @@ def _prepare(
 ) -> _Candidate:
     """`table` and `known` hold the training samples, then the held-out ones with no phenotype."""
     training, held_out = np.split(np.arange(table.shape[0]), [n_training])
-    learner = protocol.learner(known.need("phenotype"))
-    recipe = Recipe.named(name, **asdict(protocol))
-    fitted = table.take(training)
-    if isinstance(recipe.correction, PcaCorrectTuned):  # As in the paper, the model comes first.
+    learner, fitted = protocol.learner(known.need("phenotype")), table.take(training)
+    recipe = Recipe.named(name)
+    if recipe.tuned_by_prediction:  # As in the paper, the model comes first.
         plain = replace(recipe, correction=None).fit_values(fitted, known.take(training))
-        recipe.correction.learner = learner = learner.tuned(task, plain.values, protocol.search)
+        learner = learner.tuned(task, plain.values, protocol.search)
+    recipe = Recipe.named(
+        name,
+        learner=learner,
+        random_seed=protocol.random_seed,
+        max_training_samples=protocol.max_training_samples,
+    )
 
     restored = protocol.restore and recipe.gives_abundances
     fit = recipe.fit_abundances if restored else recipe.fit_values
     treat = recipe.abundances if restored else recipe.values
-    if protocol.pooled:
-        parts = [fit(table, known)]
+    if not recipe.steps:  # Each sample's proportions are of all its reads, seen before or not.
+        parts = [fitted, table.take(held_out)]
+    elif protocol.pooled:
+        parts = list(map(fit(table, known).take, (training, held_out)))
     else:
         blind = known.blind().take(held_out)
         parts = [fit(fitted, known.take(training)), treat(table.take(held_out), blind)]
-    if name == UNCORRECTED:  # Each sample's proportions are of all its reads, seen before or not.
-        parts = [table]
     parts = [part.proportions() if part.scale is Scale.COUNTS else part for part in parts]
 
-    shares = pd.Series(prevalences(fitted), table.feature_ids).reindex(parts[0].feature_ids)
+    shares = pd.Series(fitted.prevalences, table.feature_ids).reindex(parts[0].feature_ids)
     used = ~((shares == 0) | (shares < protocol.min_prevalence)).to_numpy()
     if not used.any():
         raise InputError("No feature is as common as `min_prevalence` asks. Lower it.")
-    values = np.vstack([part.take_features(used).values for part in parts])
-    if not isinstance(recipe.correction, PcaCorrectTuned):
+    values, others = (part.take_features(used).values for part in parts)
+    if not recipe.tuned_by_prediction:
         learner = learner.tuned(task, values, protocol.search)
-    removed = recipe.correction.loadings_ if isinstance(recipe.correction, PcaCorrect) else None
-    return _Candidate(values, learner, "" if removed is None else str(removed.shape[1]))
+    removed = recipe.correction.components_removed if recipe.correction else None
+    return _Candidate(values, others, learner, removed)
 
 
 def _predict(
@@ -117,14 +138,14 @@ def _predict(
     candidates = [_prepare(name, table, known, n_training, task, protocol) for table in tables]
     best = 0
     if len(candidates) > 1:
-        best = int(np.argmax([c.learner.validate(task, c.values) for c in candidates]))
+        best = int(np.argmax([c.learner.validate(task, c.training) for c in candidates]))
     chosen = candidates[best]
     predicted = chosen.learner.predict(
-        chosen.values[task.training], task.targets[task.training], chosen.values[n_training:]
+        chosen.training.take(task.training), task.targets[task.training], chosen.held_out
     )
     return predicted, {
         "model": chosen.learner.describe(),
-        "components_removed": chosen.components,
+        "components_removed": str(chosen.components_removed or ""),
         "table": f"{best + 1} ({tables[best].shape[1]:,} features)" if tables[1:] else "",
         "training_samples": len(task.training),
     }
@@ -132,12 +153,10 @@ def _predict(
 
 def predict_fold(
     name: str, tables: Sequence[Table], design: Design, fold: Fold, protocol: Protocol
-) -> tuple[pd.DataFrame, dict[str, object]]:
-    """The held-out samples' predictions, and what was chosen for them, or why there are none."""
-    settings: dict[str, object] = {"recipe": name, "held_out": fold.name, "note": fold.note}
+) -> FoldResult:
     nothing = pd.DataFrame(columns=PREDICTION_COLUMNS)
     if fold.left_out:
-        return nothing, settings | {"left_out": fold.left_out}
+        return FoldResult(nothing, {}, fold.left_out)
 
     phenotype = design.need("phenotype")
     # Samples go in the order of their IDs, so that the table's order cannot matter.
@@ -149,7 +168,7 @@ def predict_fold(
             name, [t.take(rows) for t in tables], known, len(fold.training), protocol
         )
     except InputError as error:
-        return nothing, settings | {"left_out": str(error)}
+        return FoldResult(nothing, {}, warning("refused", reason=str(error)))
 
     tested = rows[len(fold.training) :]
     frame = pd.DataFrame(
@@ -167,4 +186,4 @@ def predict_fold(
         frame = frame.join(by_class.add_prefix(SCORE_PREFIX))
     else:
         frame["true"], frame["predicted"] = phenotype.to_numpy(float)[tested], scores[:, 0]
-    return frame, settings | chosen | {"left_out": ""}
+    return FoldResult(frame, chosen)

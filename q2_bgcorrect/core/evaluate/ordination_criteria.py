@@ -55,10 +55,10 @@ def ordination_criteria(
     separation = None
     if phenotype is not None:
         rows = labelled_rows(phenotype, random_seed)
-        labels, points = prune(phenotype.iloc[rows]), table.values[rows]
+        labels, points = prune(phenotype.iloc[rows]), table.values.take(rows)
         separation = Separation(
             anosim(euclidean(points), labels, random_seed),
-            kmeans_nmi(points, codes(labels), random_seed),
+            kmeans_nmi(points.dense(), codes(labels), random_seed),
             batch_accuracy(table, phenotype, random_seed),
         )
     shares = {name: _joint_r_squared(axes, confounders[[name]]) for name in confounders}

@@ -5,13 +5,17 @@ from dataclasses import dataclass
 import pandas as pd
 
 from ..methods.transforms.log_ratio import Clr
+from ..numerics.centred import Centred
 from ..numerics.pca import principal_components
 from ..runtime.errors import InputError
-from ..study.association import Associations, associations, with_depth
-from ..study.checks import disjoint_batches
-from ..study.columns import is_labels, usable_columns
+from ..runtime.findings import Finding
+from ..study.association import Associations, associations, related_columns
+from ..study.checks import detections_by_batch, disjoint_batches, feature_overlap
+from ..study.columns import is_labels
+from ..study.size import Size, components_memory
+from ..study.subsample import MOST_SAMPLES
 from ..study.table import ABUNDANCES, Table
-from .batch_accuracy import MOST_CLASSES, Accuracy, batch_accuracy
+from .batch_accuracy import MOST_CLASSES, Accuracy, accuracy_margin, batch_accuracy
 from .rank_tests import signed_rank_p
 
 TOLERANCE = 1e-7
@@ -39,7 +43,7 @@ def on_log_scale(table: Table) -> Table:
 
 
 def pc_profile(table: Table, metadata: pd.DataFrame, n_components: int) -> PcProfile:
-    components = principal_components(table.values, n_components, TOLERANCE)
+    components = principal_components(Centred.of(table.values), n_components, TOLERANCE)
     if not len(components.variances):
         raise InputError("All samples are alike, so the table has no principal components.")
     names = pd.Index([f"PC{n}" for n in range(1, len(components.variances) + 1)], name="pc")
@@ -62,17 +66,29 @@ class Survey:
 
     profiles: dict[str, PcProfile]  # By panel title.
     columns: pd.DataFrame
-    left_out: dict[str, str]
+    column_notes: list[Finding]
     leading: str  # The column that explains most in the first table.
     accuracies: list[Accuracy]  # Of a forest at naming that column, before and after.
-    disjoint: str | None
+    disjoint: Finding | None
+    change: tuple[float, float, float] | None  # Of two tables: see `paired_change`.
+
+    @property
+    def easier_to_name(self) -> bool:
+        """Whether the forest names the leading column better in the second table."""
+        first, second = self.accuracies
+        return second.value > max(first.value, first.chance) + accuracy_margin(first.n_samples)
+
+
+def survey_memory(size: Size) -> float:
+    """The peak bytes of `survey_components`, for one table."""
+    log_scale = size.sparse if size.scale in ABUNDANCES else 0
+    return log_scale + components_memory(size) + 2 * size.subsample(MOST_SAMPLES).held
 
 
 def survey_components(
     tables: list[Table], metadata: pd.DataFrame, n_components: int, clr: bool, random_seed: int
 ) -> Survey:
-    columns, left_out = usable_columns(metadata)
-    columns = with_depth(columns, tables[0].depths)
+    columns, notes = related_columns(metadata, (), tables[0].depths)
     if columns.empty or len(columns) < 3:
         raise InputError(
             "There is nothing to correlate: that needs three or more samples, and a metadata "
@@ -91,7 +107,9 @@ def survey_components(
     leading = columns[next(iter(profiles.values())).variance_shares.idxmax()]
     accuracies, disjoint = [], None
     if is_labels(leading) and leading.nunique() <= MOST_CLASSES:
-        disjoint = disjoint_batches(tables[0], leading)
+        overlap = feature_overlap(detections_by_batch(tables[0], leading))
+        disjoint = disjoint_batches(overlap, leading)
         if tables[1:]:
             accuracies = [batch_accuracy(table, leading, random_seed) for table in tables]
-    return Survey(profiles, columns, left_out, leading.name, accuracies, disjoint)
+    change = paired_change(*profiles.values()) if tables[1:] else None
+    return Survey(profiles, columns, notes, leading.name, accuracies, disjoint, change)

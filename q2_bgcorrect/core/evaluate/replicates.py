@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from ..methods.transforms.log_ratio import Clr, Log
+from ..numerics.centred import Centred
+from ..numerics.matrix import Matrix
 from ..numerics.pca import principal_components
-from ..runtime.parallel import blocks, fill_rows, pmap
+from ..runtime.parallel import blocks, pmap
 from ..study.encoding import centred_basis, codes, explained_squares, members
 from ..study.table import ABUNDANCES, Scale, Table
 
@@ -17,25 +19,28 @@ PI0_CUTS = np.arange(1, 20) / 20
 PI0_DEGREES = 3
 
 
-def natural_logs(table: Table, centre: bool = True) -> np.ndarray:
+def natural_logs(table: Table, centre: bool = True) -> Matrix:
     """log(count + 1) or log proportions, centred per sample or not; a log scale as it is."""
+    ones = np.ones(table.shape[0])
     if table.scale not in ABUNDANCES:
         base = table.origin and table.origin.log_base
-        return table.values * np.log(base) if base else table.values
-    if table.scale is Scale.PROPORTIONS:
-        return (Clr() if centre else Log()).fit_transform(table).values
-    logs = np.log1p(table.values)
-    logs -= logs.mean(axis=1, keepdims=True) * centre
-    return logs
+        return table.values.scaled(np.log(base) * ones) if base else table.values
+    counts = table.scale is Scale.COUNTS
+    if counts and not centre:  # This keeps each sample's depth, which `Log` divides out.
+        return table.detections.mapped(lambda reads, _: np.log1p(reads), ones)
+    return (Clr if centre else Log)(1 if counts else None).fit_transform(table).values
 
 
-def relative_log_expression(logs: np.ndarray, sample_ids: pd.Index) -> pd.DataFrame:
+def relative_log_expression(logs: Matrix, sample_ids: pd.Index) -> pd.DataFrame:
     """Each sample's quantiles of its differences from the features' medians."""
-    parts = blocks(logs.shape[1], len(logs))
-    medians = np.concatenate(pmap(lambda part: np.median(logs[:, part].T.copy(), axis=1), parts))
-    shape, cuts = (len(logs), len(QUANTILES)), list(QUANTILES.values())
-    boxes = fill_rows(shape, lambda rows: np.quantile(logs[rows] - medians, cuts, axis=1).T, 500)
-    return pd.DataFrame(boxes, sample_ids, list(QUANTILES))
+    parts, cuts = blocks(*logs.shape[::-1]), list(QUANTILES.values())
+    medians = np.concatenate(
+        pmap(lambda part: np.median(logs.feature_block(part).T.copy(), axis=1), parts)
+    )
+    boxes = pmap(
+        lambda rows: np.quantile(logs.row_block(rows) - medians, cuts, axis=1), blocks(*logs.shape)
+    )
+    return pd.DataFrame(np.hstack(boxes).T, sample_ids, list(QUANTILES))
 
 
 def _median_and_range(boxes: pd.DataFrame) -> pd.DataFrame:
@@ -72,9 +77,9 @@ def _silhouette(scores: np.ndarray, labels: np.ndarray) -> float:
     return silhouette_score(scores, labels) if 1 < len(set(labels)) < len(labels) else np.nan
 
 
-def silhouettes(logs: np.ndarray, replicates: pd.Series, batch: pd.Series) -> Silhouettes:
+def silhouettes(logs: Matrix, replicates: pd.Series, batch: pd.Series) -> Silhouettes:
     """On the first four principal components."""
-    scores = principal_components(logs, SILHOUETTE_AXES, 1e-6).scores
+    scores = principal_components(Centred.of(logs), SILHOUETTE_AXES, 1e-6).scores
     batches = codes(batch)
     within = [_silhouette(scores[rows], batches[rows]) for rows in members(replicates).values()]
     return Silhouettes(_silhouette(scores, codes(replicates)), pd.Series(within).mean())

@@ -1,5 +1,6 @@
 """One row of measures for each recipe, the uncorrected table first."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,22 +8,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..methods.controls import LEAST_PREVALENCE, prevalences
+from ..methods.controls import LEAST_PREVALENCE
 from ..methods.differential import likelihood_ratio_tests
 from ..methods.recipe import UNCORRECTED, Recipe
+from ..methods.transforms.log_ratio import Clr
 from ..numerics.negative_binomial.library_sizes import library_sizes
 from ..runtime.errors import InputError
 from ..runtime.progress import Progress
 from ..study.checks import fractional_samples
 from ..study.design import Design
+from ..study.size import Size
+from ..study.subsample import MOST_SAMPLES
 from ..study.table import Scale, Table
 from . import replicates as fachrul
 from .design_check import check_design
-from .false_signal import Associations, Protection, check_protection
+from .false_signal import AssociationTests, Protection, check_protection
 from .folds import LODO, Fold, folds_of
-from .lodo import Protocol, predict_fold
+from .lodo import Protocol, predict_fold, prediction_memory
 from .prediction_scores import score_predictions
-from .variance import AITCHISON, BRAY_CURTIS, Effects, Yardstick
+from .variance import AITCHISON, BRAY_CURTIS, Effects, Yardstick, measuring_memory
 
 Row = dict[str, Any]
 
@@ -31,9 +35,9 @@ MOST_LODO_FOLDS, FEWEST_LODO_FOLDS = 10, 3
 MOST_PI0_FEATURES = 1000
 
 
-def default_recipes(table: Table, design: Design) -> list[str]:
+def default_recipes(scale: Scale, design: Design) -> list[str]:
     names = ["quantile-match", "mmuphin", "clr+combat", "clr+limma", "clr+pca-correct"]
-    if table.scale is Scale.COUNTS:
+    if scale is Scale.COUNTS:
         names += ["combat-seq", "conqur"] + ["ruv-iii-nb"] * (design.replicates is not None)
     return names
 
@@ -61,7 +65,7 @@ class Scorer:
         self.check = check_design(table, design, self.before)
         self.associations = None
         if self.before.phenotype:
-            self.associations = Associations(self.table, self.design, random_seed)
+            self.associations = AssociationTests(self.table, self.design, random_seed)
 
     def baseline(self) -> Row:
         p_values = [test.p_value for test in self.before.phenotype.values()]
@@ -72,9 +76,10 @@ class Scorer:
     def measure(self, part: Table, effects: Effects | None = None) -> Row:
         """Of a corrected table's `Yardstick.part`."""
         row = effect_scores(effects or self.yardstick.effects(part))
-        seen = self.table.values > 0
-        row["detections_lost"] = (part.values[seen] == 0).mean()
-        row["zeros_filled"] = (part.values[~seen] > 0).sum() / max((~seen).sum(), 1)
+        before, after = self.table.detections.stored, part.detections.stored
+        kept, zeros = before.astype(bool).multiply(after).nnz, math.prod(part.shape) - before.nnz
+        row["detections_lost"] = (before.nnz - kept) / before.nnz
+        row["zeros_filled"] = (after.nnz - kept) / max(zeros, 1)
         if self.associations:
             row["associations_within_batches"] = self.associations.trusted.sum()
             row["associations_kept"] = self.associations.kept(part)
@@ -82,10 +87,11 @@ class Scorer:
 
     def _replicate_scores(self, part: Table) -> Row:
         groups, batch = self.design.need("replicates"), self.design.need("batch")
-        common = np.flatnonzero(prevalences(self.table) >= LEAST_PREVALENCE)
-        if len(common) < 4 or not part.values[:, common].any(axis=1).all():
+        common = np.flatnonzero(self.table.prevalences >= LEAST_PREVALENCE)
+        if len(common) < 4 or not part.detections.take_features(common).lengths.all():
             common = np.arange(part.shape[1])
-        logs = self.yardstick.clr.transform(part.take_features(common)).values
+        closed = part.take_features(common).proportions()
+        logs = Clr(self.yardstick.clr.pseudocount_).fit_transform(closed).values
         found = fachrul.silhouettes(logs, groups, batch)
         row = {
             "silhouette_replicates": found.by_group,
@@ -97,7 +103,7 @@ class Scorer:
         spans = batch.groupby(groups, observed=True).nunique().max() > 1
         spare = len(batch) - groups.nunique() - batch.nunique()
         if part.scale is Scale.COUNTS and spans and spare > 0 and not len(fractional_samples(part)):
-            counts = part.values[:, common[:: -(-len(common) // MOST_PI0_FEATURES)]]
+            counts = part.values.take_features(common[:: -(-len(common) // MOST_PI0_FEATURES)])
             tests = likelihood_ratio_tests(counts, library_sizes(counts), batch, [groups])
             row["pi0"] = fachrul.pi0(tests.p_values)
         return row
@@ -130,7 +136,9 @@ class Scorer:
         if len(folds) < FEWEST_LODO_FOLDS:
             return {}
         protocol = Protocol(restore=True, random_seed=self.random_seed)
-        parts = [predict_fold(recipe.name, [table], design, fold, protocol)[0] for fold in folds]
+        parts = [
+            predict_fold(recipe.name, [table], design, fold, protocol).predictions for fold in folds
+        ]
         if any(part.empty for part in parts):
             return {}
         scores = score_predictions(pd.concat(parts))
@@ -149,6 +157,15 @@ def protection_scores(checks: Sequence[Protection]) -> Row:
     }
 
 
+def scoring_memory(size: Size, recipes: Sequence[Recipe]) -> float:
+    """The peak bytes of `score_recipes`."""
+    part, protocol = size.subsample(MOST_SAMPLES), Protocol(restore=True)
+    needs = [
+        max(recipe.memory(size), prediction_memory(part, recipe, protocol)) for recipe in recipes
+    ]
+    return measuring_memory(size) + max(needs)
+
+
 def score_recipes(
     table: Table, design: Design, recipes: Sequence[Recipe], random_seed: int
 ) -> pd.DataFrame:
@@ -165,12 +182,11 @@ def score_recipes(
                 part = scorer.table
                 row |= scorer.baseline()
             else:
-                recipe.require_usable_table()
-                part = scorer.yardstick.part(recipe.fit_abundances(table, design))
+                part = scorer.yardstick.part(recipe.fresh().fit_abundances(table, design))
                 row |= scorer.measure(part)
             row |= scorer.false_signal(recipe, part) | scorer.lodo(recipe)
         except InputError as error:
             row["not_run"] = " ".join(str(error).split("\n\n")[0].split())
         rows.append(row)
     scores = pd.DataFrame(rows).fillna({"shuffled_column": ""})
-    return scores.assign(samples=table.shape[0], advice=scorer.check.advice.value)
+    return scores.assign(samples=table.shape[0], advice_kind=scorer.check.advice.value)

@@ -10,11 +10,13 @@ import pandas as pd
 
 from ..methods.controls import common_features
 from ..methods.recipe import Recipe
-from ..runtime.errors import InputError, counted
+from ..runtime.errors import InputError
+from ..runtime.findings import Finding, note
 from ..runtime.parallel import pmap
 from ..runtime.progress import Progress
 from ..study.design import Design
 from ..study.encoding import members
+from ..study.size import Size
 from ..study.table import Scale, Table
 from .rank_tests import TESTED_PREVALENCE, SortedCells, discoveries
 
@@ -37,15 +39,15 @@ class Draw:
 
 def draw_samples(
     batch: pd.Series, is_case: np.ndarray, is_control: np.ndarray, repeats: int, random_seed: int
-) -> tuple[list[Draw], list[str]]:
+) -> tuple[list[Draw], list[Finding]]:
     """The draws that every recipe shares, and notes on what they leave out."""
     groups = {k: rows[batch.index[rows].argsort()] for k, rows in members(batch).items()}
     cases = {study: rows[is_case[rows]] for study, rows in groups.items()}
     controls = {study: rows[is_control[rows]] for study, rows in groups.items()}
     notes = [
-        f"'{study}' has {counted(len(controls[study]), 'control')}, so its pairs are left out."
+        note("too-few-controls", batch=study, controls=len(controls[study]))
         if len(controls[study]) < FEWEST_PER_GROUP
-        else f"'{study}' has {counted(len(cases[study]), 'case')}, so it only lends its controls."
+        else note("too-few-cases", batch=study, cases=len(cases[study]))
         for study in groups
         if min(len(cases[study]), len(controls[study])) < FEWEST_PER_GROUP
     ]
@@ -61,10 +63,10 @@ def draw_samples(
         )
     rng = np.random.default_rng(random_seed)
     if len(pairs) > MOST_PAIRS:
-        notes.append(f"A seeded choice of {MOST_PAIRS} of the {len(pairs):,} pairs is used.")
+        notes.append(note("pairs-subsampled", used=MOST_PAIRS, pairs=len(pairs)))
         pairs = [pairs[i] for i in np.sort(rng.choice(len(pairs), MOST_PAIRS, replace=False))]
     if max(sizes[pair] for pair in pairs) > MOST_PER_GROUP:
-        notes.append(f"Each test draws at most {MOST_PER_GROUP} cases, and as many controls.")
+        notes.append(note("groups-subsampled", most=MOST_PER_GROUP))
 
     def draw(study: str, other: str, repeat: int) -> Draw:
         size = min(sizes[study, other], MOST_PER_GROUP)
@@ -97,10 +99,46 @@ def _corrected_cells(
     result = (recipe.fit_abundances if restored else recipe.fit_values)(table, design)
     result = result.take(np.searchsorted(rows, drawn))
     result = result.proportions() if result.scale is Scale.COUNTS else result
-    values = result.to_frame().reindex(columns=common, fill_value=0.0).to_numpy(np.float32)
+    tested = result.take_features(result.feature_ids.isin(common)).to_frame()
+    values = tested.reindex(columns=common, fill_value=0.0).to_numpy(np.float32)
     cells = SortedCells.of(values)  # In single precision, which keeps ties through rounding.
     samples = drawn.astype(np.int32)[cells.samples]
     return replace(cells, shape=(drawn.max() + 1, len(common)), samples=samples)
+
+
+def titration_memory(size: Size, recipes: Sequence[Recipe], restore: bool) -> float:
+    """The peak bytes of `titrate`."""
+    needs = [recipe.memory(size, restore and recipe.gives_abundances) for recipe in recipes]
+    result = 2 * size.sparse if restore else size.dense
+    return max(needs) + result + 5 * size.dense_common(TESTED_PREVALENCE)
+
+
+@dataclass(frozen=True, eq=False)
+class Titration:
+    counts: pd.DataFrame  # Associations per recipe, draw and fraction.
+    kept: pd.DataFrame  # Per recipe and draw: those at 0%, and how many the first recipe has too.
+
+    @property
+    def means(self) -> pd.DataFrame:
+        """For each recipe: the `new` associations at 100%, a study's `own`, and those `kept`."""
+        swapped, kept = self.counts[self.counts["fraction"] == 1], self.kept.groupby("recipe")
+        columns = {
+            "new": swapped.groupby("recipe")["new_associations"].mean(),
+            "own": kept["associations"].mean(),
+            "kept": kept["kept"].mean(),
+        }
+        return pd.DataFrame(columns).loc[self.counts["recipe"].unique()]
+
+    @property
+    def curves(self) -> pd.DataFrame:
+        """(Study, other study, fraction) x recipes: the mean of the new associations."""
+        pairs = ["study", "other_study", "fraction"]
+        means = self.counts.pivot_table("new_associations", pairs, "recipe")
+        return means[self.counts["recipe"].unique()]
+
+    @property
+    def mean_curves(self) -> pd.DataFrame:
+        return self.curves.groupby("fraction").mean()
 
 
 def titrate(
@@ -109,18 +147,15 @@ def titrate(
     recipes: Sequence[Recipe],
     draws: Sequence[Draw],
     restore: bool = True,
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Associations per recipe, draw and fraction; and those of the first recipe that each keeps."""
+) -> Titration:
     for recipe in recipes:
-        if recipe.correction and recipe.correction.gives is Scale.UNCONSTRAINED:
-            raise InputError(f"{recipe.name} gives axes, so it leaves no features to test.")
         recipe.check(table, design)
     common = table.feature_ids[common_features(table, TESTED_PREVALENCE)]
     drawn = np.unique(np.concatenate([[*d.cases, *d.controls, *d.foreign] for d in draws]))
     counts, kept, baseline, progress = [], [], None, Progress("Titration")
     for recipe in recipes:
         progress.update(recipe.name)
-        cells = _corrected_cells(recipe, table, design, drawn, common, restore)
+        cells = _corrected_cells(recipe.fresh(), table, design, drawn, common, restore)
         found = pmap(partial(_associations, cells), draws)
         baseline = baseline or [by_fraction[0] for by_fraction in found]
         for draw, by_fraction, before in zip(draws, found, baseline, strict=True):
@@ -131,7 +166,7 @@ def titrate(
                 for fraction, now in zip(FRACTIONS, by_fraction, strict=True)
             ]
     names = ["recipe", "study", "other_study"]
-    return (
+    return Titration(
         pd.DataFrame(
             counts, columns=[*names, "fraction", "repeat", "associations", "new_associations"]
         ),

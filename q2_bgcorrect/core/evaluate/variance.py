@@ -11,10 +11,12 @@ from ..numerics.gower import Gower
 from ..study.columns import prune
 from ..study.design import Design
 from ..study.encoding import codes
+from ..study.size import Size
 from ..study.subsample import MOST_SAMPLES, seeded_rows
 from ..study.table import Table
 from .batch_accuracy import Accuracy, accuracy_margin, batch_accuracy
 from .permutation import Statistic, permanova
+from .rank_tests import TESTED_PREVALENCE
 
 BRAY_CURTIS, AITCHISON = "Bray-Curtis", "Aitchison"
 SIGNIFICANT = 0.05
@@ -54,13 +56,20 @@ def _independent_rows(design: Design) -> np.ndarray:
     return np.arange(len(batch))
 
 
+def measuring_memory(size: Size) -> float:
+    """The peak bytes of measuring one table of this size, beyond the table."""
+    part = size.subsample(MOST_SAMPLES)
+    dense = 5 * part.dense_common(TESTED_PREVALENCE) + 100 * part.samples**2
+    return dense + 5 * part.sparse + 40 * size.in_batches() + size.per_feature(40)
+
+
 class Yardstick:
     """Measures a table and its corrections alike: on the same samples, with one pseudocount."""
 
     def __init__(self, table: Table, design: Design, random_seed: int) -> None:
         self.rows = measured_rows(design.need("batch"), random_seed)
         self.design, self.random_seed = design.take(self.rows), random_seed
-        self.features = table.values.max(axis=0) > 0
+        self.features = table.values.detected() > 0
         self.table = self.part(table)
         self.clr = Clr().fit(self.table)
 
@@ -73,7 +82,7 @@ class Yardstick:
         batch, phenotype = design.need("batch"), design.phenotype
         seed = self.random_seed if tested else None
         matrices = {
-            BRAY_CURTIS: braycurtis(part.proportions().values),
+            BRAY_CURTIS: braycurtis(part.proportions().detections),
             AITCHISON: euclidean(self.clr.transform(part).values),
         }
         gowers = {distance: Gower.of(values) for distance, values in matrices.items()}

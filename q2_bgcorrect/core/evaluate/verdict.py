@@ -1,10 +1,12 @@
 """What got worse, and which recipe to recommend, from rows of the scorecard."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from ..runtime.findings import Finding, note, warning
 from .batch_accuracy import accuracy_margin
 from .design_check import Advice
 from .scorecard import DISTANCE_KEYS
@@ -20,13 +22,13 @@ LEAST_ASSOCIATIONS_KEPT = 0.6
 TOLERATED_FALSE_RATE = 0.08  # The share of features with p < 0.05, where 0.05 is right.
 POOLABLE_FALSE_RATE = 0.15
 WORTHWHILE = 0.1  # The least share of the batch effect that a recommended recipe removes.
-# Measures that should not fall, with their names and the fall that counts.
+# Measures that should not fall, with the fall that counts.
 FALLS = {
-    "lodo_auc": ("LODO AUC", 0.03),
-    "lodo_pearson": ("LODO correlation", 0.05),
-    "silhouette_replicates": ("the replicates' silhouette", 0.1),
-    "omega_rle": ("Omega_RLE", 0.5),
-    "pi0": ("pi0", 0.1),
+    "lodo_auc": 0.03,
+    "lodo_pearson": 0.05,
+    "silhouette_replicates": 0.1,
+    "omega_rle": 0.5,
+    "pi0": 0.1,
 }
 WORTH_KEEPING = {"lodo_auc": 0.6, "lodo_pearson": 0.15}  # Below these, there was no prediction.
 
@@ -36,7 +38,7 @@ def _signal_to_noise(row: pd.Series, key: str) -> float:
     return (share - chance) / max(1 - share, 1e-9)
 
 
-def _worse(before: pd.Series, after: pd.Series) -> Iterator[tuple[str, str]]:
+def _worse(before: pd.Series, after: pd.Series) -> Iterator[tuple[str, Finding]]:
     """A comparison with NaN is false, so a measure that is missing raises no flag."""
 
     def pair(key: str) -> tuple[float, float]:
@@ -45,56 +47,50 @@ def _worse(before: pd.Series, after: pd.Series) -> Iterator[tuple[str, str]]:
     for distance, suffix in DISTANCE_KEYS.items():
         old, new = pair(key := f"batch_r2_{suffix}")
         if new > 1.1 * max(old, before["batch_r2_chance"]) + 0.005:
-            yield key, f"More batch effect on {distance}: R² rose from {old:.1%} to {new:.1%}."
+            yield key, warning("more-batch", distance=distance, before=old, after=new)
         old, new = pair(key := f"phenotype_r2_{suffix}")
         signal, left = _signal_to_noise(before, key), _signal_to_noise(after, key)
         clear = (
             before.get("phenotype_p", 1) < SIGNIFICANT and old > 1.5 * before["phenotype_r2_chance"]
         )
         if clear and left < LEAST_BIOLOGY_KEPT * signal:
-            harm = "erased" if left < signal / 2 else "weakened"
-            yield (
-                key,
-                f"Biology {harm} on {distance}: phenotype R² fell from {old:.2%} to {new:.2%}.",
-            )
+            kind = "biology-erased" if left < signal / 2 else "biology-weakened"
+            yield key, warning(kind, distance=distance, before=old, after=new)
     old, new = pair("batch_accuracy")
     if new > max(old, before["batch_accuracy_chance"]) + accuracy_margin(
         before["samples_measured"]
     ):
-        yield "batch_accuracy", f"The batch is easier to name: {old:.0%} became {new:.0%}."
+        yield "batch_accuracy", warning("easier-to-name", before=old, after=new)
     old, new = pair("associations_kept")
     if new < min(LEAST_ASSOCIATIONS_KEPT * old, old - 4):
-        yield "associations_kept", f"Associations lost: {new:.0f} remain, against {old:.0f}."
-    for key, (name, fall) in FALLS.items():
+        yield "associations_kept", warning("associations-lost", before=old, after=new)
+    for key, fall in FALLS.items():
         old, new = pair(key)
         if new < old - fall and old > WORTH_KEEPING.get(key, -np.inf):
-            yield key, f"Worse by {name}: {old:.2f} became {new:.2f}."
+            yield key, warning("measure-fell", measure=key, before=old, after=new)
     old, new = pair(key := "false_positive_rate")
     if manufactured := manufactured_signal(after):
         yield "false_positive_rate_protected", manufactured
     elif new > max(TOLERATED_FALSE_RATE, 1.25 * old):
-        yield key, f"More false signal: {new:.0%} of null tests pass at 5%, against {old:.0%}."
+        yield key, warning("more-false-signal", before=old, after=new)
 
 
-def manufactured_signal(row: pd.Series) -> str | None:
+def manufactured_signal(row: pd.Series) -> Finding | None:
     rate, blind = (
         row.get(f"false_positive_rate_{end}", np.nan) for end in ("protected", "unprotected")
     )
     if not rate > np.fmax(TOLERATED_FALSE_RATE, 1.25 * blind):
         return None
-    against = "where 5% should" if np.isnan(blind) else f"against {blind:.0%} unprotected"
-    return (
-        f"Protecting '{row['shuffled_column']}' manufactures signal: with shuffled labels, "
-        f"{rate:.0%} of features pass at p < 0.05, {against}."
+    unprotected = None if np.isnan(blind) else float(blind)
+    return warning(
+        "manufactured-signal",
+        column=row["shuffled_column"],
+        rate=float(rate),
+        unprotected=unprotected,
     )
 
 
-def flags(before: pd.Series, after: pd.Series) -> dict[str, str]:
-    """A sentence for each measure that got worse by more than noise."""
-    return dict(_worse(before, after))
-
-
-def shares_removed(before: pd.Series, after: pd.Series) -> dict[str, float]:
+def _shares_removed(before: pd.Series, after: pd.Series) -> dict[str, float]:
     """The share of the way to chance, for each batch measure that was clearly above it."""
     return {
         key: float(np.clip((before[key] - after[key]) / (before[key] - before[chance]), -1, 1))
@@ -103,18 +99,46 @@ def shares_removed(before: pd.Series, after: pd.Series) -> dict[str, float]:
     }
 
 
-def batch_removed(before: pd.Series, after: pd.Series) -> float:
-    return float(np.mean(list(shares_removed(before, after).values()) or [0.0]))
+def _caveat(after: pd.Series) -> Finding | None:
+    if (rate := after.get("false_positive_rate", 0)) > POOLABLE_FALSE_RATE:
+        return warning("not-poolable", rate=rate)
+    return None if pd.notna(after.get("associations_kept")) else note("biology-unchecked")
 
 
-def judge(scores: pd.DataFrame) -> pd.DataFrame:
-    """Add each row's flags and share of batch removed, and mark the recipe to recommend."""
-    rows, before = [row for _, row in scores.iterrows()], scores.iloc[0]
-    judged = scores.assign(
-        batch_removed=[np.nan if row["not_run"] else batch_removed(before, row) for row in rows],
-        flags=["" if row["not_run"] else " ".join(flags(before, row).values()) for row in rows],
-    )
-    sound = judged["batch_removed"].where(judged["flags"] == "", 0).fillna(0)
-    allowed = Advice(before["advice"]) in (Advice.CORRECT, Advice.MODEL)
-    best = sound.idxmax() if allowed and sound.max() >= WORTHWHILE else judged.index[0]
-    return judged.assign(recommended=np.where(judged.index == best, "yes", "no"))
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """On one row of the scorecard, against that of the uncorrected table."""
+
+    measures: pd.Series
+    flags: dict[str, Finding]  # By the measure that got worse by more than noise.
+    removed: float  # The mean share of the way to chance, over the batch measures.
+    least_removed: float
+    caveat: Finding | None  # What the measures leave open.
+
+    @classmethod
+    def of(cls, before: pd.Series, after: pd.Series) -> "Verdict":
+        shares = list(_shares_removed(before, after).values()) or [0.0]
+        return cls(
+            after, dict(_worse(before, after)), float(np.mean(shares)), min(shares), _caveat(after)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    scores: pd.DataFrame  # By recipe, the uncorrected table first.
+    verdicts: dict[str, Verdict]  # Of the recipes that ran.
+    advice: Advice
+    recommended: str
+
+
+def judge(scores: pd.DataFrame) -> Comparison:
+    """Recommend the recipe that removes the most batch with no flag, or else the first."""
+    scores = scores.set_index("recipe")
+    before = scores.iloc[0]
+    verdicts = {
+        name: Verdict.of(before, row) for name, row in scores.iterrows() if not row["not_run"]
+    }
+    sound = {name: 0 if verdict.flags else verdict.removed for name, verdict in verdicts.items()}
+    advice, best = Advice(before["advice_kind"]), max(sound, key=sound.__getitem__)
+    helps = advice in (Advice.CORRECT, Advice.MODEL) and sound[best] >= WORTHWHILE
+    return Comparison(scores, verdicts, advice, best if helps else before.name)

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from ..numerics.matrix import Matrix
 from ..numerics.negative_binomial.library_sizes import library_sizes
 from ..runtime.errors import InputError, counted, name_some, require_at_most
-from ..runtime.parallel import sum_over_rows
 from ..study.columns import as_labels, is_labels, prune
 from ..study.encoding import members
+from ..study.size import Size
 from ..study.table import Table, locate
 from .differential import likelihood_ratio_tests
 
@@ -21,16 +22,9 @@ KEPT_PER_PERMUTATION = 0.75
 KEPT_DESPITE_SPIKING = 0.85
 
 
-def prevalences(table: Table) -> np.ndarray:
-    """The share of the samples in which each feature was detected."""
-    return (
-        sum_over_rows(table.shape, lambda rows: table.presence(rows).sum(axis=0)) / table.shape[0]
-    )
-
-
 def common_features(table: Table, least_prevalence: float = LEAST_PREVALENCE) -> np.ndarray:
     """Positions of the features seen often enough to say something of the samples."""
-    shares = prevalences(table)
+    shares = table.prevalences
     common = np.flatnonzero((shares >= least_prevalence) & (shares > 0))
     if len(common) < 4:
         raise InputError(
@@ -77,7 +71,7 @@ def _balanced_halves(strata: pd.Series, rng: np.random.Generator) -> pd.Series:
 
 
 def _unaffected_by_spiking(
-    counts: np.ndarray, sizes: np.ndarray, phenotype: pd.Series, spiked: pd.Series
+    counts: Matrix, sizes: np.ndarray, phenotype: pd.Series, spiked: pd.Series
 ) -> np.ndarray:
     groups = members(phenotype).values() if is_labels(phenotype) else [np.arange(len(spiked))]
     both = [rows for rows in groups if len(rows) > 2 and spiked.iloc[rows].nunique() == 2]
@@ -88,9 +82,14 @@ def _unaffected_by_spiking(
         )
     kept = np.ones(counts.shape[1], bool)
     for rows in both:
-        tests = likelihood_ratio_tests(counts[rows], sizes[rows], prune(spiked.iloc[rows]), [])
+        tests = likelihood_ratio_tests(counts.take(rows), sizes[rows], prune(spiked.iloc[rows]), [])
         kept &= least_associated(tests.statistics, round(KEPT_DESPITE_SPIKING * len(kept)))
     return kept
+
+
+def selection_memory(size: Size) -> float:
+    """The peak bytes of `select_controls`."""
+    return 4 * size.sparse + size.per_feature(100)
 
 
 def select_controls(
@@ -111,10 +110,11 @@ def select_controls(
     """
     added = locate_controls(table, spike_ins, "spike-in")
     candidates = np.union1d(common_features(table, least_prevalence), added)
-    natural, counts = ~np.isin(candidates, added), table.values.take(candidates, axis=1)
-    sizes, given = library_sizes(counts[:, natural]), [] if batch is None else [batch]
-    tests = likelihood_ratio_tests(counts, sizes, phenotype, given)
-    counts = counts[:, natural]
+    natural, tested = ~np.isin(candidates, added), table.values.take_features(candidates)
+    counts = tested.take_features(np.flatnonzero(natural))
+    given = [] if batch is None else [batch]
+    sizes = library_sizes(counts)
+    tests = likelihood_ratio_tests(tested, sizes, phenotype, given)
 
     kept = np.ones(counts.shape[1], bool)
     if not permutations or n_controls:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from ..numerics.matrix import Matrix
 from ..numerics.negative_binomial.dispersion import fit_features, profile_features, shrink_to_trend
 from ..numerics.negative_binomial.glm import Model
 from ..runtime.errors import InputError
@@ -23,7 +24,7 @@ class Tests:
 
 
 def likelihood_ratio_tests(
-    counts: np.ndarray, sizes: np.ndarray, tested: pd.Series, given: list[pd.Series]
+    counts: Matrix, sizes: np.ndarray, tested: pd.Series, given: list[pd.Series]
 ) -> Tests:
     """Test each feature against one column, with the `given` ones in both models."""
     full, null = count_model(sizes, [tested, *given]), count_model(sizes, given)
@@ -34,7 +35,7 @@ def likelihood_ratio_tests(
             "among the samples" + (f" and not determined by '{given[0].name}'." if given else ".")
         )
     profiles = profile_features(full, counts)
-    abundances = (1 / sizes) @ counts
+    abundances = counts.weighted_sums(1 / sizes[None])[0]
     dispersions = shrink_to_trend(profiles.values, abundances, full.residual_degrees)
     gain = fit_features(full, counts, dispersions, profiles.coefficients).objective
     statistics = np.maximum(2 * (gain - fit_features(null, counts, dispersions).objective), 0)

@@ -6,10 +6,13 @@ import numpy as np
 import pandas as pd
 
 from ..numerics.distances import METRICS, TILE
+from ..numerics.sparse import DENSE_FOR_PRODUCTS
 from ..runtime.errors import InputError, counted, name_some
 from ..runtime.parallel import blocks, pmap
-from ..runtime.resources import require_memory
+from ..study.size import Size
 from ..study.table import ABUNDANCES, Table
+
+SHARED_ABUNDANCE = ("braycurtis", "cityblock", "manhattan")  # These need no dense features.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,25 +42,26 @@ def check_distances(distances: Distances) -> None:
         )
 
 
+def distance_memory(size: Size, metric: str) -> float:
+    matrix = 8 * size.samples**2
+    if metric == "kendall":
+        return 5 * (matrix + size.dense)
+    products = 0 if metric in SHARED_ABUNDANCE else 2 * size.dense_common(DENSE_FOR_PRODUCTS)
+    return 1.1 * matrix + products + 2 * size.sparse
+
+
 def distances(table: Table, metric: str) -> Distances:
     if metric in ("braycurtis", "jaccard") and table.scale not in ABUNDANCES:
         raise InputError(
             f"{metric} needs counts or proportions, and this table is on a log scale. Use "
             "`euclidean` (Aitchison distance on CLR values), or run `to-relative-frequency` first."
         )
-    if metric in ("spearman", "kendall") and len(
-        flat := table.sample_ids[np.ptp(table.values, axis=1) == 0]
-    ):
-        raise InputError(
-            f"{metric} needs features to rank, but all are equal in "
-            f"{counted(len(flat), 'sample')}: {name_some(flat)}. "
-            "Remove them, or use another metric."
-        )
-    n_samples = table.shape[0]
-    copies = 4 if metric == "kendall" else 1.2
-    require_memory(
-        copies * (8 * n_samples**2 + table.values.nbytes),
-        f"A distance matrix of {n_samples:,} samples",
-        "Keep fewer samples with `qiime feature-table filter-samples`.",
-    )
+    if metric in ("spearman", "kendall"):
+        ranges = pmap(lambda rows: np.ptp(table.values.row_block(rows), 1), blocks(*table.shape))
+        if len(flat := table.sample_ids[np.concatenate(ranges) == 0]):
+            raise InputError(
+                f"{metric} needs features to rank, but all are equal in "
+                f"{counted(len(flat), 'sample')}: {name_some(flat)}. "
+                "Remove them, or use another metric."
+            )
     return Distances(METRICS[metric](table.values), table.sample_ids)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ..numerics.sparse import Sparse, stack_rows
 from ..runtime.errors import InputError, counted, name_some
 from ..runtime.parallel import current_threads, imap
 from ..runtime.progress import Progress
@@ -76,7 +77,7 @@ def _canonical(k: int) -> tuple[np.ndarray, np.ndarray, pd.Index]:
 def count_kmers(reads: ReadFiles, k: int) -> Table:
     """Samples x all canonical k-mers. A k-mer and its reverse complement are counted as one."""
     sample_ids = pd.Index(list(reads.by_sample), dtype=object)
-    needed = 4**k * (8 * len(sample_ids) + 64 * current_threads() + 24 * k)
+    needed = 4**k * (12 * len(sample_ids) + 64 * current_threads() + 24 * k)
     require_memory(needed, f"A table of {k}-mers in {len(sample_ids):,} samples", "Lower `k`.")
     words, complements, names = _canonical(k)
 
@@ -92,11 +93,13 @@ def count_kmers(reads: ReadFiles, k: int) -> Table:
             ) from error
         return tally[words] + tally[complements] * (words != complements)
 
-    counts, progress = np.empty((len(sample_ids), len(names))), Progress("Counting k-mers")
+    rows, progress = [], Progress("Counting k-mers")
     for row, tally in enumerate(imap(count, sample_ids)):
-        counts[row] = tally
+        seen = np.flatnonzero(tally)
+        rows.append((seen.astype(np.int32), tally[seen].astype(float)))
         progress.update(f"sample {row + 1:,} of {len(sample_ids):,}")
-    if len(empty := sample_ids[~counts.any(axis=1)]):
+    counts = Sparse(stack_rows(rows, len(names)))
+    if len(empty := sample_ids[counts.lengths == 0]):
         raise InputError(
             f"No read has {k} unambiguous bases in a row in {counted(len(empty), 'empty sample')}: "
             f"{name_some(empty)}. Remove them with `qiime demux filter-samples`."

@@ -8,14 +8,18 @@ from typing import Any
 import numpy as np
 
 from ..runtime.errors import InputError, name_some
+from ..runtime.findings import Finding
 from ..study.design import Design
+from ..study.size import Size
 from ..study.table import ABUNDANCES, Scale, Table
 from . import registry
 from .restore import restore
-from .step import Correction, Step, Transform
+from .step import Correction, LogScaleCorrection, Step, Transform
 
 UNCORRECTED = "none"
 LINEAR = "proportions"  # This transform goes unnamed: the recipe `bmc` is `proportions+bmc`.
+# A pipeline gives these to every recipe, and those that have no use for them pass them over.
+RUN_SETTINGS = frozenset({"random_seed", "control", "learner", "max_training_samples"})
 
 
 @cache
@@ -24,7 +28,7 @@ def _catalogue() -> dict[str, tuple[str | None, str | None]]:
     recipes: dict[str, tuple[str | None, str | None]] = {UNCORRECTED: (None, None)}
     recipes.update({name: (name, None) for name in logs})
     for name, correction in registry.corrections().items():
-        if Scale.UNCONSTRAINED not in correction.takes:
+        if not issubclass(correction, LogScaleCorrection):
             recipes[name] = (None, name)
             continue
         for transform in logs if correction.after is None else correction.after:
@@ -51,18 +55,24 @@ class Recipe:
 
     @classmethod
     def named(cls, name: str, **settings: Any) -> "Recipe":
-        """Each step takes those of `settings` that it has, such as `random_seed` or `control`."""
-
-        def build(step: Any) -> Any:
-            own = {field.name for field in fields(step)}
-            return step(**{k: v for k, v in settings.items() if k in own and v is not None})
-
+        """Each step takes those of `settings` that it has. One that is None keeps its default."""
         transform, correction = _catalogue()[name]
-        return cls(
-            name,
-            build(registry.transforms()[transform]) if transform else None,
-            build(registry.corrections()[correction]) if correction else None,
+        kinds = (
+            registry.transforms().get(transform or ""),
+            registry.corrections().get(correction or ""),
         )
+        known = {field.name for kind in kinds if kind for field in fields(kind)}
+        if unknown := sorted(settings.keys() - known - RUN_SETTINGS):
+            own = name_some(sorted(known), 30) or "none"
+            raise InputError(f"{name} has no setting {name_some(unknown)}. It has {own}.")
+
+        def build(kind: Any) -> Any:
+            names = {field.name for field in fields(kind)} if kind else set()
+            return kind and kind(
+                **{k: v for k, v in settings.items() if k in names and v is not None}
+            )
+
+        return cls(name, *map(build, kinds))
 
     @property
     def steps(self) -> list[Step]:
@@ -96,12 +106,30 @@ class Recipe:
             self.correction is not None and self.gives_abundances and "phenotype" not in self.needs
         )
 
-    def require_usable_table(self) -> None:
-        if self.correction is None:
-            raise InputError(f"{self.name} is only a transform, so it corrects nothing.")
-        self._require_abundances()
-        if not self.gives_usable_table:
-            raise InputError(f"{self.name} is tuned on the phenotype; use it in `lodo-evaluate`.")
+    @property
+    def can_be_scored(self) -> bool:
+        """Whether `compare` can run it: the uncorrected table, or a usable one."""
+        return not self.steps or self.gives_usable_table
+
+    @property
+    def can_be_blind(self) -> bool:
+        """Whether it can treat samples with no sight of their labels, pooled if need be."""
+        return self.treats_new_batches or not self.uses_labels
+
+    @property
+    def keeps_features(self) -> bool:
+        return self.correction is None or self.correction.keeps_features
+
+    @property
+    def tuned_by_prediction(self) -> bool:
+        return self.correction is not None and self.correction.tuned_by_prediction
+
+    def memory(self, size: Size, restored: bool = True) -> float:
+        """The peak bytes of `fit_abundances`, or else of `fit_values`."""
+        steps = sum(step.memory(size) for step in self.steps)
+        if self.transform and self.correction:
+            steps += size.sparse if restored else size.dense
+        return steps + size.sparse * (not size.detected.all())
 
     def fresh(self) -> "Recipe":
         """The same settings, with nothing learnt."""
@@ -118,8 +146,8 @@ class Recipe:
         if self.correction:
             self.correction.check_design(table, design)
 
-    def notes(self) -> list[str]:
-        return [note for step in self.steps for note in step.notes()]
+    def findings(self) -> list[Finding]:
+        return [finding for step in self.steps for finding in step.findings()]
 
     def fit(self, table: Table, design: Design) -> "Recipe":
         self._fit(table, design)
@@ -144,16 +172,22 @@ class Recipe:
         return self._restore(table, self._prepare(table), design)
 
     def _fit(self, table: Table, design: Design) -> Table:
-        self.observed_ = table.values.max(axis=0) > 0
+        prepared = table.observed()
+        self.feature_ids_ = prepared.feature_ids
         if self.transform:
-            self.transform.fit(table.take_features(self.observed_), design)
-        prepared = self._prepare(table)
+            prepared = self.transform.fit_transform(prepared, design)
         if self.correction:
             self.correction.fit(prepared, design)
         return prepared
 
+    def _known(self, table: Table) -> np.ndarray:
+        """Positions of the features that took part in the fit."""
+        if table.feature_ids is self.feature_ids_:
+            return np.arange(table.shape[1])
+        return np.flatnonzero(table.feature_ids.isin(self.feature_ids_))
+
     def _prepare(self, table: Table) -> Table:
-        table = table.take_features(self.observed_)
+        table = table.take_features(self._known(table))
         return self.transform.transform(table) if self.transform else table
 
     def _correct(self, prepared: Table, design: Design) -> Table:
@@ -162,18 +196,19 @@ class Recipe:
     def _restore(self, table: Table, prepared: Table, design: Design) -> Table:
         if self.correction is None:
             return table
-        corrected = self._correct(prepared, design)
-        reference = table.take_features(self.observed_)
-        if self.transform:
-            corrected = restore(corrected, prepared.values, reference, self.transform.log_base)
+        known = self._known(table)
+        if self.transform and isinstance(self.correction, LogScaleCorrection):
+            reference, rule = table.take_features(known), self.correction.rule(prepared, design)
+            corrected = restore(rule, prepared.detections, reference, self.transform.log_base)
+        else:
+            reference, corrected = prepared, self._correct(prepared, design)
         if reference is table:
             return corrected
         # Features unknown to the fit keep their values, and the others their joint share.
-        values = np.array(table.values)
-        values[:, self.observed_] = corrected.values
+        values = corrected.detections
         if table.scale is Scale.PROPORTIONS:
-            values[:, self.observed_] *= reference.values.sum(axis=1, keepdims=True)
-        return table.with_values(values)
+            values = values.scaled(reference.values.totals)
+        return table.with_values(table.detections.with_features(known, values))
 
     def _require_abundances(self) -> None:
         if not self.gives_abundances:

@@ -1,21 +1,22 @@
 """The contract of every transform and correction.
 
 A step is a dataclass. Its fields are its settings, and what it learns goes in attributes whose
-names end in an underscore. Those are numbers, text, lists of either, or numpy arrays, so that a
-fitted step can be saved with no pickle.
+names end in an underscore. One that can be saved lists those in `stored_form`, and keeps in
+`constants` each tunable number on which its treatment of later samples depends.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
-from ..runtime.errors import InputError
-from ..runtime.parallel import sum_over_rows
-from ..runtime.resources import require_memory
+from ..numerics.matrix import Matrix, Rule
+from ..runtime.errors import InputError, name_some
+from ..runtime.findings import Finding
 from ..study import checks
 from ..study.design import Design
 from ..study.design_checks import (
@@ -25,7 +26,10 @@ from ..study.design_checks import (
     require_several_batches,
 )
 from ..study.encoding import members
+from ..study.size import Size
 from ..study.table import ABUNDANCES, Origin, Scale, Table
+from .abundances import refilled
+from .stored_form import NoConstants, Stored
 
 AnyStep = TypeVar("AnyStep", bound="Step")
 Learnt = TypeVar("Learnt")
@@ -40,17 +44,19 @@ class Step(ABC):
     takes: ClassVar[frozenset[Scale]]
     gives: ClassVar[Scale | None] = None  # None: the scale that it took.
     models_counts: ClassVar[bool] = False  # Refuses fractional values.
-    working_copies: ClassVar[float] = 1.5  # Peak memory beyond the input, in dense tables.
+    stored_form: ClassVar[dict[str, Stored]] = {}
+    constants = cast(Any, NoConstants())  # A saved step brings its own.
 
     def fit(self: AnyStep, table: Table, design: Design = NO_DESIGN) -> AnyStep:
         self.check_table(table)
         self.check_design(table, design)
+        self.feature_ids_ = table.feature_ids
         self._fit(table, design)
         return self
 
     def transform(self, table: Table, design: Design = NO_DESIGN) -> Table:
         """Treat a table that has the fitted features, in the fitted order."""
-        self.check_table(table)
+        self.check_fitted(table)
         return table.with_values(self._transform(table, design), self.gives)
 
     def fit_transform(self, table: Table, design: Design = NO_DESIGN) -> Table:
@@ -63,15 +69,19 @@ class Step(ABC):
     def _fit(self, table: Table, design: Design) -> None: ...
 
     @abstractmethod
-    def _transform(self, table: Table, design: Design) -> np.ndarray: ...
+    def _transform(self, table: Table, design: Design) -> Matrix: ...
 
-    def notes(self) -> list[str]:
-        """Sentences on the fit that a report must show."""
+    def findings(self) -> list[Finding]:
+        """What a report must show of the fit."""
         return []
 
-    def state(self) -> dict[str, Any]:
-        """Everything learnt."""
-        return {key: value for key, value in vars(self).items() if key.endswith("_")}
+    def stored_lengths(self) -> dict[str, int]:
+        """The lengths of any axes of `stored_form` that the arrays themselves cannot tell."""
+        return {}
+
+    def memory(self, size: Size) -> float:
+        """The peak bytes of `fit_transform`, beyond its input."""
+        return size.sparse
 
     def check_table(self, table: Table) -> None:
         if self.models_counts:
@@ -82,15 +92,26 @@ class Step(ABC):
                 f"{self.name} takes a FeatureTable[{kinds}], and this is a "
                 f"FeatureTable[{table.scale.value}]. Choose another method."
             )
-        require_memory(
-            self.working_copies * table.values.nbytes,
-            f"{self.name} on {table.shape[0]:,} samples x {table.shape[1]:,} features",
-        )
+
+    def check_fitted(self, table: Table) -> None:
+        """Refuse a table that the fit does not apply to."""
+        self.check_table(table)
+        fitted, given = self.feature_ids_, table.feature_ids
+        if not fitted.equals(given):
+            differing = fitted.symmetric_difference(given)
+            how = f"differ in {name_some(differing)}" if len(differing) else "are in another order"
+            raise InputError(
+                f"{self.name} treats only the features that it was fitted on, in that order, and "
+                f"this table's {how}. Match them by ID first."
+            )
 
 
 @dataclass(eq=False)
 class Transform(Step):
-    """From counts or proportions to unconstrained values, one sample at a time once fitted."""
+    """From counts or proportions to unconstrained values, one sample at a time once fitted.
+
+    The result is as sparse as the table, since all of a sample's zeros become one number.
+    """
 
     takes = ABUNDANCES
     gives = Scale.UNCONSTRAINED
@@ -98,24 +119,34 @@ class Transform(Step):
 
     def transform(self, table: Table, design: Design = NO_DESIGN) -> Table:
         result = super().transform(table, design)
-        values = result.values
-        squares = sum_over_rows(table.shape, lambda rows: np.vdot(values[rows], values[rows]))
-        origin = Origin(self.name, asdict(self), self.log_base, float(squares) / values.size)
-        return replace(result, origin=origin)
+        mean_square = result.values.sum_of_squares() / math.prod(table.shape)
+        return replace(result, origin=Origin(self.name, asdict(self), self.log_base, mean_square))
 
 
 @dataclass(eq=False)
 class Correction(Step):
     """Removes unwanted variation. The declarations decide where a recipe may use it."""
 
-    takes = frozenset({Scale.UNCONSTRAINED})
     needs: ClassVar[frozenset[str]] = frozenset()  # Fields of `Design` that it cannot do without.
     protects: ClassVar[bool] = False  # Heeds `Design.protect`, for the fitted samples only.
     removes_confounders: ClassVar[bool] = False  # Heeds `Design.confounders`.
     treats_new_samples: ClassVar[bool] = False  # Of known batches, given no label of theirs.
     treats_new_batches: ClassVar[bool] = False
     keeps_zeros: ClassVar[bool] = True  # Of a correction that gives counts or proportions.
+    keeps_features: ClassVar[bool] = True  # Otherwise it gives features of its own, such as axes.
+    tuned_by_prediction: ClassVar[bool] = False  # Has a setting `learner`, to try its options on.
     after: ClassVar[tuple[str, ...] | None] = None  # Transforms to offer it with; None: all logs.
+
+    def transform(self, table: Table, design: Design = NO_DESIGN) -> Table:
+        result = super().transform(table, design)
+        if result.scale not in ABUNDANCES:
+            return result
+        return result.with_values(refilled(result.detections, table))
+
+    @property
+    def components_removed(self) -> int | None:
+        """Of a fitted correction that removes principal components."""
+        return None
 
     @property
     def roles_needed(self) -> frozenset[str]:
@@ -159,3 +190,29 @@ class Correction(Step):
             if self.protects:
                 require_separable(batch.to_frame(), design.protect)
             checks.require_shared_features(table, batch)
+
+
+@dataclass(eq=False)
+class LogScaleCorrection(Correction):
+    """Corrects by a rule for any cell, so that a recipe can ask for the detections alone."""
+
+    takes = frozenset({Scale.UNCONSTRAINED})
+
+    def rule(self, table: Table, design: Design) -> Rule:
+        self.check_fitted(table)
+        return self._rule(table, design)
+
+    @abstractmethod
+    def _rule(self, table: Table, design: Design) -> Rule: ...
+
+    def _transform(self, table: Table, design: Design) -> Matrix:
+        return table.values.everywhere(self._rule(table, design))
+
+    def memory(self, size: Size) -> float:
+        """Without the corrected values, whose size depends on where they are wanted."""
+        return size.per_feature(50)
+
+
+def subtracting(scores: np.ndarray, loadings: np.ndarray) -> Rule:
+    """The rule that takes out `scores @ loadings`."""
+    return lambda cells: cells.values - cells.product(scores, loadings)

@@ -1,6 +1,6 @@
 """Leading eigenvectors of large symmetric matrices, with deterministic signs."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 
 import numpy as np
 import scipy.linalg
@@ -10,8 +10,8 @@ from ..runtime.progress import Progress
 
 Operator = Callable[[np.ndarray], np.ndarray]
 
-SPARE_VECTORS = 8
-LARGEST_BASIS = 3000
+LEAST_BASIS = 32
+MOST_RESTARTS = 1000
 
 
 def axis_signs(vectors: np.ndarray) -> np.ndarray:
@@ -29,53 +29,32 @@ def top_eigenpairs_dense(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np
     return values[::-1], vectors[:, ::-1]
 
 
-def block_lanczos(
-    apply: Operator, start: np.ndarray
-) -> Generator[tuple[np.ndarray, np.ndarray, np.ndarray], np.ndarray | None, None]:
-    """Grow an orthonormal Krylov basis V of a symmetric A, yielding V, AV and V'AV at each step.
-
-    It ends when the basis spans an invariant subspace, or has `LARGEST_BASIS` columns.
-    Unit vectors that are sent to it join the next block, as further starting points.
-    """
-    size = len(start)
-    room = min(size, max(LARGEST_BASIS, 4 * start.shape[1]))
-    basis, images = np.empty((size, room), order="F"), np.empty((size, room), order="F")
-    projected = np.empty((room, room))
-    used, block, scale = 0, start, np.linalg.norm(start, axis=0).max()
-    while used < room:
-        known = basis[:, :used]
-        block = block - known @ (known.T @ block)
-        fresh, triangle, _ = scipy.linalg.qr(block, mode="economic", pivoting=True)
-        fresh = fresh[:, np.abs(np.diag(triangle)) > 1e-12 * scale][:, : room - used]
-        if not fresh.shape[1]:
-            return
-        new = slice(used, used := used + fresh.shape[1])
-        basis[:, new] = np.linalg.qr(fresh - known @ (known.T @ fresh))[0]
-        block = images[:, new] = apply(basis[:, new])
-        projected[:used, new] = basis[:, :used].T @ block
-        projected[new, :used] = projected[:used, new].T
-        scale = np.abs(np.diag(projected)[:used]).max()
-        further = yield basis[:, :used], images[:, :used], projected[:used, :used]
-        if further is not None:
-            block = np.hstack([block, scale * further])
-
-
 def top_eigenpairs(
     apply: Operator, size: int, count: int, tolerance: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `top_eigenpairs_dense`, for a matrix known by its products.
+    """As `top_eigenpairs_dense`, for a matrix known by its products. `count` is under `size`."""
+    from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
 
-    `tolerance` bounds each residual, relative to the largest eigenvalue.
-    """
-    progress = Progress("Finding components")
-    start = np.random.default_rng(0).standard_normal((size, max(count + 2, SPARE_VECTORS)))
-    for step, (basis, images, projected) in enumerate(block_lanczos(apply, start)):
-        if step > 10 and step % 3 and len(projected) < size:
-            continue  # By now a test of convergence costs as much as a step.
-        values, rotation = top_eigenpairs_dense(projected, count)
-        vectors = basis @ rotation
-        residual = np.linalg.norm(images @ rotation - vectors * values, axis=0).max()
-        if residual <= tolerance * abs(values[0]):
-            return values, vectors
-        progress.update(f"step {step + 1}, error {residual / abs(values[0]):.1e}")
-    raise InputError(f"The top {count} components did not converge. Ask for fewer.")
+    progress, start = Progress("Finding components"), np.random.default_rng(0).standard_normal(size)
+    scale = np.linalg.norm(apply(start[:, None])) / np.linalg.norm(start)
+    if not scale:
+        return np.zeros(count), np.eye(size, count)
+    products = 0
+
+    def shifted(vector: np.ndarray) -> np.ndarray:
+        """ARPACK's tolerance is relative to each eigenvalue, so none may be zero."""
+        nonlocal products
+        products += 1
+        progress.update(f"step {products:,}")
+        return apply(vector.reshape(size, 1)).ravel() / scale + vector.ravel()
+
+    operator = LinearOperator((size, size), shifted, dtype=float)
+    basis = min(size, max(3 * count, LEAST_BASIS))
+    try:
+        values, vectors = eigsh(
+            operator, count, which="LA", v0=start, ncv=basis, maxiter=MOST_RESTARTS, tol=tolerance
+        )
+    except ArpackNoConvergence as error:
+        raise InputError(f"The top {count} components did not converge. Ask for fewer.") from error
+    order = np.argsort(-values, kind="stable")
+    return (values[order] - 1) * scale, vectors[:, order]

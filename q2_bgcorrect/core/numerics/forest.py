@@ -1,8 +1,4 @@
-"""Random forests and extra trees that are grown, asked and dropped one tree at a time.
-
-scikit-learn's own ensembles spend as long setting a small tree up as growing it, while holding the
-interpreter's lock, and cannot be asked as if they had been grown with other settings.
-"""
+"""scikit-learn's forests, and a search of their settings that grows each tree only once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,10 +6,106 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
-from ..runtime.parallel import imap
+from ..runtime.parallel import current_threads, imap
+from .matrix import Matrix
 
 TREES_PER_TASK = 10
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Each split tries the root of the number of features. Classes are split by entropy.
+
+    Targets are one column of numbers, or a one-hot column for each class.
+    """
+
+    min_leaf: int
+    random_seed: int
+    extra: bool = False  # Random cuts on all samples, in place of the best cuts on a bootstrap.
+
+    def _settings(self, targets: np.ndarray) -> dict[str, Any]:
+        criterion = "squared_error" if targets.shape[1] == 1 else "entropy"
+        return {"criterion": criterion, "max_features": "sqrt", "min_samples_leaf": self.min_leaf}
+
+    def predict(
+        self, values: Matrix, targets: np.ndarray, others: Matrix, trees: int, min_split: int = 2
+    ) -> np.ndarray:
+        """Others x targets."""
+        from sklearn import ensemble
+
+        numeric = targets.shape[1] == 1
+        kinds = {
+            (False, False): ensemble.RandomForestClassifier,
+            (False, True): ensemble.RandomForestRegressor,
+            (True, False): ensemble.ExtraTreesClassifier,
+            (True, True): ensemble.ExtraTreesRegressor,
+        }
+        model = kinds[self.extra, numeric](
+            trees,
+            min_samples_split=min_split,
+            random_state=self.random_seed,
+            n_jobs=current_threads(),
+            **self._settings(targets),
+        )
+        outcomes, columns = _outcomes(targets)
+        model.fit(values.for_trees(), outcomes)
+        model.set_params(n_jobs=1)  # Several threads would add the votes in any order.
+        predict = model.predict if numeric else model.predict_proba
+        predicted = np.zeros((others.shape[0], targets.shape[1]))
+        predicted[:, columns] = predict(others.for_trees()).reshape(len(predicted), -1)
+        return predicted
+
+    def predict_for_settings(
+        self,
+        values: Matrix,
+        targets: np.ndarray,
+        others: Matrix,
+        sizes: Sequence[int],
+        min_splits: Sequence[int],
+    ) -> np.ndarray:
+        """Sizes x minimum splits x others x targets. Sizes ascend, in multiples of ten trees.
+
+        A smaller forest is the first trees of a larger, and a larger minimum split is the same
+        trees cut back. scikit-learn's ensembles would grow every one of them again.
+        """
+        from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+        numeric, size = targets.shape[1] == 1, len(targets)
+        outcomes, columns = _outcomes(targets)
+        fitted, asked = values.for_trees(), others.for_trees()
+        asked = asked.tocsr() if scipy.sparse.issparse(asked) else np.ascontiguousarray(asked)
+
+        def votes(task: int) -> np.ndarray:
+            rng = np.random.RandomState([self.random_seed, task])
+            grower = (DecisionTreeRegressor if numeric else DecisionTreeClassifier)(
+                splitter="random" if self.extra else "best",
+                random_state=rng,
+                **self._settings(targets),
+            )
+            total = np.zeros((len(min_splits), others.shape[0], targets.shape[1]))
+            for _ in range(TREES_PER_TASK):
+                drawn = np.bincount(rng.randint(size, size=size), None, size)
+                weights = None if self.extra else drawn.astype(float)
+                tree = grower.fit(fitted, outcomes, weights, check_input=False).tree_
+                leaves, outputs = grower.apply(asked, check_input=False), tree.value[:, 0]
+                outputs = outputs if numeric else outputs / outputs.sum(axis=1, keepdims=True)
+                for by_split, min_split in zip(total, min_splits, strict=True):
+                    by_split[:, columns] += outputs[cut_back(tree, leaves, min_split)]
+            return total
+
+        running = accumulate(imap(votes, range(sizes[-1] // TREES_PER_TASK)))
+        grown = zip(range(TREES_PER_TASK, sizes[-1] + 1, TREES_PER_TASK), running, strict=True)
+        return np.array([total / trees for trees, total in grown if trees in sizes])
+
+
+def _outcomes(targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What scikit-learn learns, and the columns of the targets that it then predicts."""
+    if targets.shape[1] == 1:
+        return targets[:, 0], np.zeros(1, int)
+    classes = targets.argmax(axis=1)
+    return classes, np.unique(classes)
 
 
 def cut_back(tree: Any, leaves: np.ndarray, min_split: int) -> np.ndarray:
@@ -25,56 +117,3 @@ def cut_back(tree: Any, leaves: np.ndarray, min_split: int) -> np.ndarray:
         for _ in range(min_split - 2):
             leaves = above[leaves]
     return leaves
-
-
-@dataclass(frozen=True)
-class Forest:
-    """Each split tries the root of the number of features. Classes are split by entropy."""
-
-    min_leaf: int
-    random_seed: int
-    extra: bool = False  # Random cuts on all samples, in place of the best cuts on a bootstrap.
-
-    def predictions(
-        self,
-        values: np.ndarray,
-        targets: np.ndarray,
-        others: np.ndarray,
-        sizes: Sequence[int],
-        min_splits: Sequence[int] = (2,),
-    ) -> np.ndarray:
-        """Sizes x minimum splits x others x targets. Sizes ascend, in multiples of ten trees.
-
-        `targets` is one column of numbers, or a one-hot column for each class.
-        """
-        from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-
-        numeric = targets.shape[1] == 1
-        outcomes = targets[:, 0] if numeric else targets.argmax(axis=1)
-        columns = np.zeros(1, int) if numeric else np.unique(outcomes)
-        values = np.asfortranarray(values, np.float32)
-        others = np.ascontiguousarray(others, np.float32)
-
-        def votes(task: int) -> np.ndarray:
-            rng = np.random.RandomState([self.random_seed, task])
-            grower = (DecisionTreeRegressor if numeric else DecisionTreeClassifier)(
-                criterion="squared_error" if numeric else "entropy",
-                splitter="random" if self.extra else "best",
-                max_features="sqrt",
-                min_samples_leaf=self.min_leaf,
-                random_state=rng,
-            )
-            total = np.zeros((len(min_splits), len(others), targets.shape[1]))
-            for _ in range(TREES_PER_TASK):
-                drawn = np.bincount(rng.randint(len(values), size=len(values)), None, len(values))
-                weights = None if self.extra else drawn.astype(float)
-                tree = grower.fit(values, outcomes, weights, check_input=False).tree_
-                leaves, outputs = tree.apply(others), tree.value[:, 0]
-                outputs = outputs if numeric else outputs / outputs.sum(axis=1, keepdims=True)
-                for by_split, min_split in zip(total, min_splits, strict=True):
-                    by_split[:, columns] += outputs[cut_back(tree, leaves, min_split)]
-            return total
-
-        running = accumulate(imap(votes, range(sizes[-1] // TREES_PER_TASK)))
-        grown = zip(range(TREES_PER_TASK, sizes[-1] + 1, TREES_PER_TASK), running, strict=True)
-        return np.array([total / size for size, total in grown if size in sizes])

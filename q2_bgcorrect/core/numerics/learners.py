@@ -6,9 +6,10 @@ from itertools import product
 import numpy as np
 
 from ..runtime.errors import InputError
-from ..runtime.parallel import matmul
+from ..runtime.parallel import PRODUCT_CELLS, blocks, matmul
 from .forest import Forest
 from .linear import group_residuals
+from .matrix import Dense, Matrix
 from .ranks import centred_ranks
 
 FOREST, EXTRA_TREES, RIDGE, LASSO = MODELS = "forest", "extra-trees", "ridge", "lasso"
@@ -42,12 +43,17 @@ class Task:
     training: np.ndarray
     is_validation: np.ndarray
 
-    def split(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def split(self, values: Matrix) -> tuple[Matrix, np.ndarray, Matrix, np.ndarray]:
         """The features and targets to fit on, and then those to validate on."""
         fitted, checked = self.training[~self.is_validation], self.training[self.is_validation]
         if min(len(fitted), len(checked)) < 2:
             raise InputError("There are too few training samples or subjects to tune a model.")
-        return values[fitted], self.targets[fitted], values[checked], self.targets[checked]
+        return (
+            values.take(fitted),
+            self.targets[fitted],
+            values.take(checked),
+            self.targets[checked],
+        )
 
 
 def _standardised(training: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,20 +64,32 @@ def _standardised(training: np.ndarray, others: np.ndarray) -> tuple[np.ndarray,
     return (training - means) / deviations, (others - means) / deviations
 
 
+def _sample_products(training: Matrix, others: Matrix) -> np.ndarray:
+    """Of the standardised samples, the training ones first, with the training ones."""
+    (size, width), n_others = training.shape, others.shape[0]
+    products = np.zeros((size + n_others, size))
+    for part in blocks(width, len(products), 2 * PRODUCT_CELLS):
+        both = np.vstack(_standardised(training.feature_block(part), others.feature_block(part)))
+        products += matmul(both, both[:size].T)
+    return products
+
+
 def _linear_path(
-    model: str, penalties: np.ndarray, values: np.ndarray, targets: np.ndarray, others: np.ndarray
+    model: str, penalties: np.ndarray, training: Matrix, targets: np.ndarray, asked: Matrix
 ) -> list[np.ndarray]:
     """Penalised least squares of the number, or of each class's indicator, at each penalty."""
-    values, others = _standardised(values, others)
     means = targets.mean(axis=0)
     centred = targets - means
     if model == RIDGE:  # Penalties are relative to the mean eigenvalue of the samples' Gram matrix.
-        strengths, basis = np.linalg.eigh(matmul(values, values.T))
-        kernel, rotated = matmul(others, values.T) @ basis, basis.T @ centred
+        gram, products = np.split(_sample_products(training, asked), [len(targets)])
+        strengths, basis = np.linalg.eigh(gram)
+        kernel, rotated = products @ basis, basis.T @ centred
         ridges = penalties * (strengths.mean() or 1.0)
         return [means + kernel @ (rotated / (strengths + ridge)[:, None]) for ridge in ridges]
 
     from sklearn.linear_model import lasso_path
+
+    values, others = _standardised(training.dense(), asked.dense())
 
     def path(column: np.ndarray) -> np.ndarray:
         """Penalties are relative to the smallest that leaves no feature."""
@@ -100,30 +118,31 @@ class Learner:
             return f"{self.model}, relative penalty {self.penalty:.3g}"
         return f"{self.model}, {self.trees} trees, split {self.min_split}, leaf {self.min_leaf}"
 
-    def _as_seen(self, values: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _as_seen(self, values: Matrix, others: Matrix) -> tuple[Matrix, Matrix]:
         """Extra trees cut at random within a range, so they get ranks among the training values."""
         if self.model != EXTRA_TREES:
             return values, others
-        pairs = zip(np.sort(values.T), np.vstack([values, others]).T, strict=True)
+        training = values.dense()
+        pairs = zip(np.sort(training.T), np.vstack([training, others.dense()]).T, strict=True)
         ranks = np.array([np.searchsorted(known, column) for known, column in pairs], np.float32).T
-        return ranks[: len(values)], ranks[len(values) :]
+        return Dense(ranks[: len(training)]), Dense(ranks[len(training) :])
 
     def _forest(self, min_leaf: int) -> Forest:
         return Forest(min_leaf, self.random_seed, self.model == EXTRA_TREES)
 
-    def predict(self, values: np.ndarray, targets: np.ndarray, others: np.ndarray) -> np.ndarray:
+    def predict(self, values: Matrix, targets: np.ndarray, others: Matrix) -> np.ndarray:
         """Fit on `values`, and score `others`."""
         if self.is_linear:
             return _linear_path(self.model, np.array([self.penalty]), values, targets, others)[0]
         values, others = self._as_seen(values, others)
         forest = self._forest(self.min_leaf)
-        return forest.predictions(values, targets, others, [self.trees], [self.min_split])[0, 0]
+        return forest.predict(values, targets, others, self.trees, self.min_split)
 
-    def validate(self, task: Task, values: np.ndarray) -> float:
-        *data, truth = task.split(values)
-        return skill(truth, self.predict(*data))
+    def validate(self, task: Task, values: Matrix) -> float:
+        fitted, targets, checked, truth = task.split(values)
+        return skill(truth, self.predict(fitted, targets, checked))
 
-    def tuned(self, task: Task, values: np.ndarray, search: bool) -> "Learner":
+    def tuned(self, task: Task, values: Matrix, search: bool) -> "Learner":
         """A linear model's penalty is always tuned; trees only if `search` asks for it."""
         if not (self.is_linear or search):
             return self
@@ -138,7 +157,7 @@ class Learner:
         scores, (fitted, checked) = {}, self._as_seen(fitted, checked)
         for leaf in MIN_LEAVES:
             splits = [split for split in MIN_SPLITS if split == 2 or split > 2 * leaf]
-            grid = self._forest(leaf).predictions(fitted, targets, checked, TREES, splits)
+            grid = self._forest(leaf).predict_for_settings(fitted, targets, checked, TREES, splits)
             for (row, trees), (column, split) in product(enumerate(TREES), enumerate(splits)):
                 candidate = replace(self, trees=trees, min_split=split, min_leaf=leaf)
                 scores[candidate] = skill(truth, grid[row, column])

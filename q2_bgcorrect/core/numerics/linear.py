@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse
 
-from ..runtime.parallel import blocks, fill_rows, pmap
+from ..runtime.parallel import fill_rows
+from .matrix import Matrix
+
+EXACT_FIT = 1e-13  # A residual sum of squares under this share of the whole is rounding error.
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,18 +16,32 @@ class BatchFit:
     """values = locations[batch] + protected @ slopes + residuals."""
 
     sizes: np.ndarray  # Batches.
-    locations: np.ndarray  # Batches x features.
+    means: np.ndarray  # Batches x features.
+    locations: np.ndarray  # The means, less what each batch's make-up explains.
     slopes: np.ndarray  # Protected columns x features.
-    squares: np.ndarray  # Batches x features: the residual sum of squares.
+    within: np.ndarray  # The protected columns, less their batch's means.
+
+    def squares(self, values: Matrix, code: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One batch's sums of squares: about its means, and of its residuals."""
+        whole = values.squares_about(self.means[code], rows)
+        if not len(self.slopes):
+            return whole, whole
+        within = self.within[rows]
+        weights = scipy.sparse.csr_matrix(within.T) @ membership(rows, len(self.within)).T
+        gradient = within.T @ within @ self.slopes - 2 * values.weighted_sums(weights)
+        left = whole + np.einsum("ij,ij->j", self.slopes, gradient)
+        return whole, np.where(left > EXACT_FIT * whole, left, 0)
+
+
+def membership(groups: np.ndarray, n_groups: int) -> scipy.sparse.csr_matrix:
+    """Groups x samples, one-hot."""
+    rows = np.arange(len(groups))
+    return scipy.sparse.csr_matrix((np.ones(len(rows)), (groups, rows)), (n_groups, len(rows)))
 
 
 def group_sums(values: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
     """Groups x columns: the sum of each group's rows, in one pass however many groups there are."""
-    rows = np.arange(len(groups))
-    membership = scipy.sparse.csr_matrix(
-        (np.ones(len(rows)), (groups, rows)), (n_groups, len(rows))
-    )
-    return membership @ values
+    return membership(groups, n_groups) @ values
 
 
 def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -38,28 +55,21 @@ def group_residuals(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return fill_rows((len(values), means.shape[1]), lambda rows: values[rows] - means[groups[rows]])
 
 
-def fit_batches(
-    values: np.ndarray, batch: np.ndarray, protected: np.ndarray, with_squares: bool = True
-) -> BatchFit:
-    """`batch` holds codes from 0. Slopes come from variation within batches (Frisch-Waugh)."""
-    sizes = np.bincount(batch)
-    means, protected_means = group_means(values, batch), group_means(protected, batch)
-    within = protected - protected_means[batch]
+def within_slopes(values: Matrix, within: np.ndarray) -> np.ndarray:
+    """Each feature's slopes on columns that sum to zero within every batch (Frisch-Waugh)."""
     lengths = np.linalg.norm(within, axis=0)
-    slopes = np.empty((0, values.shape[1]))
-    if len(lengths):
-        slopes = (np.linalg.pinv(within / lengths) / lengths[:, None]) @ values
+    if not len(lengths):
+        return np.empty((0, values.shape[1]))
+    return values.weighted_sums(np.linalg.pinv(within / lengths) / lengths[:, None])
 
-    def squares(code: int) -> np.ndarray:
-        members = np.flatnonzero(batch == code)
-        total = np.zeros(values.shape[1])
-        for part in blocks(len(members), values.shape[1]):
-            residuals = values[members[part]]
-            residuals -= means[code]
-            if len(slopes):
-                residuals -= within[members[part]] @ slopes
-            total += np.einsum("ij,ij->j", residuals, residuals)
-        return total
 
-    summed = np.array(pmap(squares, range(len(sizes) if with_squares else 0)))
-    return BatchFit(sizes, means - protected_means @ slopes, slopes, summed)
+def fit_batches(values: Matrix, batch: np.ndarray, protected: np.ndarray) -> BatchFit:
+    """`batch` holds codes from 0."""
+    sizes, make_up = np.bincount(batch), group_means(protected, batch)
+    means = values.weighted_sums(membership(batch, len(sizes)))
+    means /= sizes[:, None]
+    within = protected - make_up[batch]
+    slopes = within_slopes(values, within)
+    return BatchFit(
+        sizes, means, means - make_up @ slopes if len(slopes) else means, slopes, within
+    )

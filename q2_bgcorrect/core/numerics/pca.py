@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..runtime.parallel import CACHE_CELLS, PRODUCT_CELLS, matmul, sum_over_rows
+from .centred import Centred
 from .eigen import axis_signs, top_eigenpairs, top_eigenpairs_dense
 
-LARGEST_DENSE = 1000  # Past this many samples and features, iteration beats a Gram matrix.
+# Past this many samples and features, iteration beats a Gram matrix. Under a tenth of the cells
+# stored, it does so sooner.
+LARGEST_GRAM = 1000
 NEGLIGIBLE_VARIANCE = 1e-12
 
 
@@ -17,7 +19,7 @@ class Components:
     loadings: np.ndarray  # Features x components, orthonormal.
     scores: np.ndarray  # Samples x components.
     variances: np.ndarray
-    total_variance: float
+    total_variance: float  # Before anything but the means was removed.
 
     @property
     def explained(self) -> np.ndarray:
@@ -28,58 +30,29 @@ def most_components(shape: tuple[int, int]) -> int:
     return min(shape[0] - 1, shape[1])
 
 
-def principal_components(values: np.ndarray, count: int, tolerance: float = 1e-9) -> Components:
+def principal_components(table: Centred, count: int, tolerance: float = 1e-9) -> Components:
     """The top `count` components, or fewer if the table's rank is lower."""
-    n_samples, n_features = values.shape
-    count = max(min(count, most_components((n_samples, n_features))), 1)
-    means = values.mean(axis=0)
-    total = sum_over_rows(
-        (n_samples, n_features), lambda rows: np.square(values[rows] - means).sum()
-    )
-
-    def project(loadings: np.ndarray) -> np.ndarray:
-        return matmul(values, loadings) - means @ loadings
-
-    def back_project(scores: np.ndarray) -> np.ndarray:
-        parts = sum_over_rows(
-            (n_samples, n_features), lambda rows: scores[rows].T @ values[rows], PRODUCT_CELLS
-        )
-        return parts.T - np.outer(means, scores.sum(axis=0))
-
-    by_samples = n_samples <= n_features
-    tall = values.T if by_samples else values
+    (n_samples, n_features), means = table.shape, table.means
+    count = max(min(count, most_components(table.shape)), 1)
+    total = float(table.values.squares_about(means) @ table.weights**2)
+    by_samples, size = n_samples <= n_features, min(table.shape)
 
     def gram_product(vectors: np.ndarray) -> np.ndarray:
-        """Each block is multiplied both ways while it is in the cache."""
+        if by_samples:
+            return table.times(table.transposed_times(vectors))
+        return table.transposed_times(table.times(vectors))
 
-        def of_block(part: slice) -> np.ndarray:
-            shift = np.outer(means[part], vectors.sum(axis=0)) if by_samples else means @ vectors
-            inner = (tall[part] @ vectors - shift).T
-            centre = inner @ means[part, None] if by_samples else np.outer(inner.sum(axis=1), means)
-            return inner @ tall[part] - centre
-
-        return sum_over_rows(tall.shape, of_block, max(2 * CACHE_CELLS, 64 * tall.shape[1])).T
-
-    if tall.shape[1] <= max(LARGEST_DENSE, 10 * count):
-        gram = sum_over_rows(
-            tall.shape,
-            lambda part: _gram(tall[part] - (means[part, None] if by_samples else means)),
-            PRODUCT_CELLS,
-        )
+    if size <= max(LARGEST_GRAM * min(10 * table.values.density, 1), 10 * count):
+        gram = table.sample_gram() if by_samples else table.feature_gram()
         squares, vectors = top_eigenpairs_dense(gram, count)
     else:
-        squares, vectors = top_eigenpairs(gram_product, tall.shape[1], count, tolerance)
+        squares, vectors = top_eigenpairs(gram_product, size, count, tolerance)
 
-    real = squares > NEGLIGIBLE_VARIANCE * max(
-        total, NEGLIGIBLE_VARIANCE * n_samples * (means @ means)
-    )
+    level = n_samples * np.square(means * table.weights).sum()
+    real = squares > NEGLIGIBLE_VARIANCE * max(total, NEGLIGIBLE_VARIANCE * level)
     squares, vectors = squares[real], vectors[:, real]
-    loadings = back_project(vectors) / np.sqrt(squares) if by_samples else vectors
-    scores = project(loadings)
+    loadings = table.transposed_times(vectors) / np.sqrt(squares) if by_samples else vectors
+    scores = table.times(loadings)
     signs = axis_signs(scores)
     degrees = max(n_samples - 1, 1)
     return Components(means, loadings * signs, scores * signs, squares / degrees, total / degrees)
-
-
-def _gram(matrix: np.ndarray) -> np.ndarray:
-    return matrix.T @ matrix

@@ -17,4 +17,9 @@ class Progress:
         now = time.monotonic()
         if now - self._last >= QUIET_SECONDS:
             self._last = now
-            print(f"{self.task}: {status}", file=sys.stderr, flush=True)
+            announce(f"{self.task}: {status}")
+
+
+def announce(stage: str) -> None:
+    """Name a stage of a job that has several, however quick the last one was."""
+    print(stage, file=sys.stderr, flush=True)

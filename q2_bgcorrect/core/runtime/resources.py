@@ -12,10 +12,6 @@ from .errors import InputError
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
-SHRINK_TABLE = (
-    "Remove rare features with `qiime feature-table filter-features --p-min-samples`, "
-    "or collapse them with `qiime taxa collapse`."
-)
 
 
 def _cgroup_values(controller: str, filename: str) -> Iterator[list[str]]:
@@ -61,11 +57,14 @@ def available_memory() -> int:
     return max(min(room), 0)
 
 
-def require_memory(needed: float, what: str, way_out: str = SHRINK_TABLE) -> None:
+def shortfall(what: str, needed: float, available: float) -> str:
+    return (
+        f"{what} needs about {needed / 1e9:,.1f} GB of memory, and "
+        f"{available / 1e9:,.1f} GB is available."
+    )
+
+
+def require_memory(needed: float, what: str, way_out: str) -> None:
     """Refuse, before any heavy work, a job that needs `needed` more bytes than can be had."""
-    available = available_memory()
-    if needed > available:
-        raise InputError(
-            f"{what} needs about {needed / 1e9:,.1f} GB of memory, and "
-            f"{available / 1e9:,.1f} GB is available. {way_out}"
-        )
+    if needed > (available := available_memory()):
+        raise InputError(f"{shortfall(what, needed, available)} {way_out}")

@@ -1,5 +1,6 @@
 """How closely axes, such as principal components, follow metadata columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,8 @@ import pandas as pd
 from scipy.special import fdtrc
 
 from ..numerics.linear import group_sums
-from .columns import is_labels
+from ..runtime.findings import Finding
+from .columns import is_labels, usable_columns
 from .encoding import codes
 
 DEPTH_COLUMN = "sequencing-depth"
@@ -71,3 +73,11 @@ def with_depth(metadata: pd.DataFrame, depths: np.ndarray | None) -> pd.DataFram
         return metadata
     name = DEPTH_COLUMN if DEPTH_COLUMN not in metadata else f"{DEPTH_COLUMN} (from the table)"
     return metadata.assign(**{name: np.log10(depths)})
+
+
+def related_columns(
+    samples: pd.DataFrame, named: Sequence[pd.Series], depths: np.ndarray | None
+) -> tuple[pd.DataFrame, list[Finding]]:
+    """`usable_columns`, with the sequencing depth."""
+    columns, notes = usable_columns(samples, named)
+    return with_depth(columns, depths), notes

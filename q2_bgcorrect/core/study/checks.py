@@ -3,8 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from ..numerics.sparse import Sparse, stack_rows
 from ..runtime.errors import InputError, counted, name_some
-from ..runtime.parallel import blocks, pmap
+from ..runtime.findings import Finding, warning
+from ..runtime.parallel import PRODUCT_CELLS, pmap, sum_over_rows
+from .encoding import members
 from .table import ABUNDANCES, Scale, Table
 
 # Two batches are comparable if this share of one's detections are of features that the other has.
@@ -20,7 +23,7 @@ def check_values(table: Table) -> None:
             f"{counted(table.shape[1], 'feature')}. Check the filters that made it."
         )
     with np.errstate(invalid="ignore"):
-        totals = table.values.sum(axis=1)
+        totals = table.values.totals
     if len(bad := table.sample_ids[~np.isfinite(totals)]):
         raise InputError(
             f"The {kind} has NaN or infinite values in {counted(len(bad), 'sample')}: "
@@ -28,7 +31,7 @@ def check_values(table: Table) -> None:
         )
     if table.scale not in ABUNDANCES:
         return
-    if len(bad := table.sample_ids[table.values.min(axis=1) < 0]):
+    if len(bad := table.sample_ids[table.detections.by_sample(np.minimum) < 0]):
         raise InputError(
             f"The {kind} has negative values in {counted(len(bad), 'sample')}: {name_some(bad)}. "
             "Import values on a log scale as FeatureTable[Unconstrained]."
@@ -41,7 +44,11 @@ def check_values(table: Table) -> None:
 
 
 def fractional_samples(table: Table) -> pd.Index:
-    return table.samples_where(lambda values: values != np.rint(values))
+    def fractional(rows: slice) -> np.ndarray:
+        cells = table.detections.entries(rows)
+        return cells.reduce(np.logical_or, cells.values != np.rint(cells.values)) > 0
+
+    return table.sample_ids[np.concatenate(pmap(fractional, table.detections.parts()))]
 
 
 def require_whole_counts(table: Table, method: str) -> None:
@@ -60,39 +67,47 @@ def require_whole_counts(table: Table, method: str) -> None:
         )
 
 
-def detections_by_batch(table: Table, batch: pd.Series) -> np.ndarray:
+def detections_by_batch(table: Table, batch: pd.Series) -> Sparse:
     """Batches x features: the number of samples in which each feature was detected."""
-    codes = batch.cat.codes.to_numpy()
 
-    def count(code: int) -> np.ndarray:
-        members = np.flatnonzero(codes == code)
-        parts = blocks(len(members), table.shape[1])
-        return sum(table.presence(members[part]).sum(axis=0, dtype=np.int32) for part in parts)
+    def count(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        detected = table.values.detected(rows)
+        features = np.flatnonzero(detected).astype(np.int32)
+        return features, detected[features].astype(float)
 
-    return np.array(pmap(count, range(len(batch.cat.categories))), dtype=float)
+    return Sparse(stack_rows(pmap(count, members(batch).values()), table.shape[1]))
 
 
-def feature_overlap(detections: np.ndarray) -> np.ndarray:
+def feature_overlap(by_batch: Sparse) -> np.ndarray:
     """Entry (a, b) is the share of batch a's detections that are of features seen in batch b."""
-    return detections @ (detections > 0).T / np.maximum(detections.sum(axis=1, keepdims=True), 1)
+
+    def shared(part: slice) -> np.ndarray:
+        detections = by_batch.feature_block(part)
+        return detections @ (detections > 0).T
+
+    overlap = sum_over_rows(by_batch.shape[::-1], shared, PRODUCT_CELLS)
+    return overlap / np.maximum(by_batch.totals, 1)[:, None]
 
 
-def disjoint_batches(table: Table, batch: pd.Series) -> str | None:
-    """Say which batches share almost no features with the rest, if any do."""
+def disjoint_batches(overlap: np.ndarray, batch: pd.Series) -> Finding | None:
+    """The batches that share almost no features with the rest, if any do."""
     from scipy.sparse.csgraph import connected_components
 
-    overlap = feature_overlap(detections_by_batch(table, batch))
     n_groups, group = connected_components(overlap >= LEAST_OVERLAP, directed=False)
     if n_groups == 1:
         return None
-    levels = batch.cat.categories
+    some, others = (list(batch.cat.categories[side]) for side in (group == 0, group != 0))
+    return warning("disjoint-batches", column=batch.name, some=some, others=others)
+
+
+def disjoint_message(column: str, some: list[str], others: list[str]) -> str:
     return (
-        f"Batches in '{batch.name}' share almost no features: {name_some(levels[group == 0], 3)} "
-        f"against {name_some(levels[group != 0], 3)}. If these are ASVs, trim all reads alike and "
+        f"Batches in '{column}' share almost no features: {name_some(some, 3)} "
+        f"against {name_some(others, 3)}. If these are ASVs, trim all reads alike and "
         "denoise again, or collapse to a taxonomic level with `qiime taxa collapse`."
     )
 
 
 def require_shared_features(table: Table, batch: pd.Series) -> None:
-    if problem := disjoint_batches(table, batch):
-        raise InputError(problem)
+    if found := disjoint_batches(feature_overlap(detections_by_batch(table, batch)), batch):
+        raise InputError(disjoint_message(**found.figures))

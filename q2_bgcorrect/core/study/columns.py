@@ -2,12 +2,13 @@
 
 import difflib
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from ..runtime.errors import InputError, counted, name_some
+from ..runtime.findings import Finding, note
 from .table import locate
 
 MOST_CODES = 50
@@ -137,22 +138,34 @@ def diagnostic_column(
     return column
 
 
-def usable_columns(metadata: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
-    """The columns that a diagnostic can relate to the data, and why each other one is left out."""
+def usable_columns(
+    metadata: pd.DataFrame, named: Sequence[pd.Series] = ()
+) -> tuple[pd.DataFrame, list[Finding]]:
+    """The columns that a diagnostic can relate to the data, and notes on how each was used.
+
+    Those that the user `named` are always among them.
+    """
     usable, left_out = {}, {}
     for name in metadata.columns:
         try:
             column = as_variable(metadata[name])
         except InputError as error:
-            left_out[name] = str(error)
+            left_out[name] = note("column-unreadable", column=name, reason=str(error))
             continue
         if column.nunique() < 2 or column.count() < 3:
-            left_out[name] = "It does not vary among these samples, or is nearly empty."
+            left_out[name] = note("column-constant", column=name)
         elif is_labels(column) and column.nunique() > 0.75 * column.count():
-            left_out[name] = "Nearly every sample has a value of its own."
+            left_out[name] = note("column-of-ids", column=name)
         else:
             usable[name] = column
-    return pd.DataFrame(usable, index=metadata.index), left_out
+    usable |= {column.name: column for column in named}
+    partial = [
+        note("column-partial", column=name, known=column.count(), samples=len(column))
+        for name, column in usable.items()
+        if column.hasnans
+    ]
+    notes = partial + [reason for name, reason in left_out.items() if name not in usable]
+    return pd.DataFrame(usable, index=metadata.index), notes
 
 
 def prune(part: pd.Series | pd.DataFrame) -> pd.Series | pd.DataFrame:

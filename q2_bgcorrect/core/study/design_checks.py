@@ -5,7 +5,7 @@ import pandas as pd
 
 from ..runtime.errors import InputError, counted, name_some
 from .columns import is_labels
-from .encoding import RANK_TOLERANCE, independent_columns, model_matrix
+from .encoding import RANK_TOLERANCE, groups_and_terms, independent_columns, model_matrix
 
 
 def require_several_batches(batch: pd.Series) -> None:
@@ -45,11 +45,11 @@ def require_separable(unwanted: pd.DataFrame, protect: pd.DataFrame | None) -> N
     """Refuse protected columns that the unwanted ones determine, in whole or in one contrast."""
     if protect is None:
         return
-    removed = model_matrix(unwanted, len(unwanted))
+    groups, removed = groups_and_terms([c for _, c in unwanted.items()], len(unwanted))
 
     def confounded(names: list[str]) -> bool:
         both = np.hstack([removed, model_matrix(protect[names], len(protect))])
-        return not independent_columns(both).all()
+        return not independent_columns(both, groups).all()
 
     everything = list(protect.columns)
     if not confounded(everything):

@@ -19,7 +19,9 @@ def codes(labels: pd.Series) -> np.ndarray:
 def members(labels: pd.Series) -> dict[str, np.ndarray]:
     """Each level's sample positions."""
     positions = codes(labels)
-    return {level: np.flatnonzero(positions == i) for i, level in enumerate(labels.cat.categories)}
+    levels, order = labels.cat.categories, np.argsort(positions, kind="stable")
+    edges = np.searchsorted(positions[order], np.arange(len(levels) + 1))
+    return {level: order[edges[i] : edges[i + 1]] for i, level in enumerate(levels)}
 
 
 def indicators(labels: pd.Series) -> np.ndarray:

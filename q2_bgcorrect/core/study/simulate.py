@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 from scipy.special import expit
 
+from ..numerics.sparse import Sparse
 from ..runtime.parallel import blocks
-from .table import Scale, Table, close
+from .table import Scale, Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +80,8 @@ def simulate_studies(
         measured = abundance[subject[rows] - people.start] * np.exp(batch_effects)[batch[rows]]
         present = measured > 0
         measured[present] *= rng.lognormal(0, 0.2, present.sum())
-        measured[present] = rng.poisson((close(measured) * depths[rows, None])[present])
+        shares = measured / measured.sum(axis=1, keepdims=True)
+        measured[present] = rng.poisson((shares * depths[rows, None])[present])
         return measured
 
     # Set how common features are by bisection, on a pilot of a few subjects.
@@ -88,9 +91,9 @@ def simulate_studies(
         pilot = sequence(slice(0, min(n_subjects, 24)), offset, np.random.default_rng(seed))
         low, high = (offset, high) if (pilot == 0).mean() > zeros else (low, offset)
 
-    counts = np.empty((n_samples, n_features))
-    for people in blocks(n_subjects, n_features * replicates, 1 << 22):
-        counts[people.start * replicates : people.stop * replicates] = sequence(people, offset, rng)
+    parts = blocks(n_subjects, n_features * replicates, 1 << 22)
+    pieces = [Sparse.of(sequence(people, offset, rng)).stored for people in parts]
+    counts = Sparse(scipy.sparse.vstack(pieces, "csr"))
 
     sample_ids = _names("sample", n_samples).rename("sample-id")
     metadata = pd.DataFrame(

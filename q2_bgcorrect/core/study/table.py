@@ -1,4 +1,4 @@
-"""A dense feature table that knows its scale."""
+"""A feature table that knows its scale."""
 
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..numerics.matrix import Dense, Matrix
+from ..numerics.sparse import Sparse
 from ..runtime.errors import InputError, counted, name_some
-from ..runtime.parallel import blocks, pmap
 
 
 class Scale(Enum):
@@ -36,9 +37,9 @@ class Origin:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Samples in rows and features in columns. Methods never change `values` in place."""
+    """Samples in rows and features in columns. Counts and proportions are always `Sparse`."""
 
-    values: np.ndarray
+    values: Matrix
     sample_ids: pd.Index
     feature_ids: pd.Index
     scale: Scale
@@ -48,21 +49,33 @@ class Table:
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, scale: Scale) -> "Table":
         values = np.ascontiguousarray(frame.to_numpy(float))
-        return cls(values, frame.index, frame.columns, scale)
+        matrix = Sparse.of(values) if scale in ABUNDANCES else Dense(values)
+        return cls(matrix, frame.index, frame.columns, scale)
 
     def to_frame(self) -> pd.DataFrame:
-        return pd.DataFrame(self.values, self.sample_ids, self.feature_ids)
+        return pd.DataFrame(self.values.dense(), self.sample_ids, self.feature_ids)
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.sample_ids), len(self.feature_ids)
 
     @property
+    def detections(self) -> Sparse:
+        """The values of counts or proportions, or of a transform of them."""
+        assert isinstance(self.values, Sparse)
+        return self.values
+
+    @property
+    def prevalences(self) -> np.ndarray:
+        """The share of the samples in which each feature was detected."""
+        return self.values.detected() / self.shape[0]
+
+    @property
     def depths(self) -> np.ndarray | None:
         """Reads per sample, where known."""
-        return self.values.sum(axis=1) if self.scale is Scale.COUNTS else self.source_depths
+        return self.values.totals if self.scale is Scale.COUNTS else self.source_depths
 
-    def with_values(self, values: np.ndarray, scale: Scale | None = None) -> "Table":
+    def with_values(self, values: Matrix, scale: Scale | None = None) -> "Table":
         """The same samples and features. The origin holds only while the scale stays."""
         if scale is None or scale is self.scale:
             return replace(self, values=values)
@@ -70,9 +83,13 @@ class Table:
 
     def take(self, rows: np.ndarray) -> "Table":
         """The samples at these positions, or under this mask."""
+        rows = np.arange(self.shape[0])[rows]
         depths = None if self.source_depths is None else self.source_depths[rows]
         return replace(
-            self, values=self.values[rows], sample_ids=self.sample_ids[rows], source_depths=depths
+            self,
+            values=self.values.take(rows),
+            sample_ids=self.sample_ids[rows],
+            source_depths=depths,
         )
 
     def take_features(self, columns: np.ndarray) -> "Table":
@@ -82,9 +99,13 @@ class Table:
             return self
         return replace(
             self,
-            values=self.values.take(positions, axis=1),
+            values=self.values.take_features(positions),
             feature_ids=self.feature_ids[positions],
         )
+
+    def observed(self) -> "Table":
+        """Without the features that no sample has."""
+        return self.take_features(self.values.detected() > 0)
 
     def select(self, sample_ids: pd.Index, name: str) -> "Table":
         """These samples, in this order. `name` is what an error calls this table."""
@@ -95,27 +116,7 @@ class Table:
     def proportions(self) -> "Table":
         if self.scale is Scale.PROPORTIONS:
             return self
-        return self.with_values(close(self.values), Scale.PROPORTIONS)
-
-    def presence(self, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
-        """Which features were detected. A transform turns zeros into a sample's tied minimum."""
-        values = self.values[rows]
-        if self.scale in ABUNDANCES:
-            return values > 0
-        above = values > values.min(axis=1, keepdims=True)
-        above[above.sum(axis=1) == values.shape[1] - 1] = True
-        return above
-
-    def samples_where(self, test: Any) -> pd.Index:
-        """IDs of the samples that hold a value for which `test(values)` is true."""
-        found = pmap(lambda rows: test(self.values[rows]).any(axis=1), blocks(*self.shape))
-        return self.sample_ids[np.concatenate(found)]
-
-
-def close(values: np.ndarray) -> np.ndarray:
-    """Scale each row to sum to 1. An empty row stays empty."""
-    totals = values.sum(axis=1, keepdims=True)
-    return values / np.where(totals > 0, totals, 1.0)
+        return self.with_values(self.detections.closed(), Scale.PROPORTIONS)
 
 
 def locate(

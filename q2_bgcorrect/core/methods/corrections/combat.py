@@ -1,25 +1,40 @@
 """ComBat (Johnson et al. 2007), with a reference batch as in Zhang et al. 2018."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from ...numerics.empirical_bayes import shrink_location, shrink_nonparametric, shrink_parametric
+from ...numerics.empirical_bayes import (
+    adjusted,
+    affine_map,
+    shrink_location,
+    shrink_nonparametric,
+    shrink_parametric,
+)
 from ...numerics.linear import fit_batches
-from ...runtime.errors import InputError, counted
-from ...runtime.parallel import fill_rows
+from ...numerics.matrix import Rule
+from ...runtime.errors import InputError
+from ...runtime.findings import Finding, note
+from ...runtime.parallel import pmap
 from ...study.columns import find_level
 from ...study.design import Design
 from ...study.design_checks import require_no_lone_samples
-from ...study.encoding import codes, model_matrix
+from ...study.encoding import codes, members, model_matrix
+from ...study.size import Size
 from ...study.table import Table
-from ..step import Correction
+from ..step import LogScaleCorrection
+from ..stored_form import BATCHES, Stored
 
-ROUNDING = 1e-12  # A standard deviation this small, relative to the values, is no variation.
+
+@dataclass(frozen=True)
+class Constants:
+    rounding: float = 1e-12  # A standard deviation this small, relative to the values, is none.
+    tolerance: float = 1e-8  # Of the empirical Bayes iteration.
 
 
 @dataclass(eq=False)
-class Combat(Correction):
+class Combat(LogScaleCorrection):
     """y = a + X beta + sigma (gamma_b + delta_b e); the correction takes out gamma and delta.
 
     A feature that is constant in any batch has no scale there, and passes through unchanged.
@@ -31,6 +46,15 @@ class Combat(Correction):
     protects = True
     treats_new_samples = True
     treats_new_batches = True
+    constants = Constants()
+    stored_form: ClassVar = BATCHES | {
+        "adjusted": Stored("adjusted_", bool, "features"),
+        "centres": Stored("centres_", float, "features"),
+        "variances": Stored("variances_", float, "features"),
+        "slopes": Stored("slopes_", float, "protected terms", "features"),
+        "gains": Stored("gains_", float, "batches", "features"),
+        "shifts": Stored("shifts_", float, "batches", "features"),
+    }
 
     mean_only: bool = False
     parametric: bool = True
@@ -39,6 +63,9 @@ class Combat(Correction):
     @property
     def lone_sample_advice(self) -> str | None:
         return None if self.mean_only else "use ComBat with `mean_only`"
+
+    def memory(self, size: Size) -> float:
+        return size.per_feature(5 * size.batches + 30) + size.batches_at_once * 12
 
     def _fit(self, table: Table, design: Design) -> None:
         batch = design.need("batch")
@@ -51,11 +78,15 @@ class Combat(Correction):
 
         protected = model_matrix(design.protect, len(batch))
         fit = fit_batches(table.values, codes(batch), protected)
-        raw = fit_batches(table.values, codes(batch), protected[:, :0]) if protected.size else fit
-        sizes = fit.sizes[:, None]
-        floor = sizes * (ROUNDING * np.abs(raw.locations)) ** 2
-        varies = (np.minimum(fit.squares, raw.squares) > floor) | (sizes == 1)
-        self.adjusted_ = varies.all(axis=0) & (fit.squares.sum(axis=0) > floor.sum(axis=0))
+        squares, groups = np.empty(fit.means.shape), list(members(batch).values())
+
+        def varies(code: int) -> np.ndarray:
+            whole, squares[code] = fit.squares(table.values, code, groups[code])
+            floor = self._floor(fit.sizes[code], fit.means[code])
+            return (np.minimum(whole, squares[code]) > floor) | (fit.sizes[code] == 1)
+
+        self.adjusted_ = np.all(pmap(varies, range(len(groups))), axis=0)
+        self.adjusted_ &= squares.sum(axis=0) > sum(map(self._floor, fit.sizes, fit.means))
         if self.adjusted_.sum() < 2:
             raise InputError(
                 f"ComBat needs at least two features that vary within every batch of "
@@ -63,60 +94,54 @@ class Combat(Correction):
                 "protect fewer columns, or use `limma`."
             )
         self.slopes_ = fit.slopes
-        self.centres_ = np.average(fit.locations[pooled], axis=0, weights=fit.sizes[pooled])
-        self.variances_ = fit.squares[pooled].sum(axis=0) / fit.sizes[pooled].sum()
-        maps = [
-            self._affine_map(*stats)
-            for stats in zip(fit.sizes, fit.locations, fit.squares, strict=True)
-        ]
-        self.gains_, self.shifts_ = np.array(maps).transpose(1, 0, 2)
+        self.centres_ = fit.sizes[pooled] @ fit.locations[pooled] / fit.sizes[pooled].sum()
+        self.variances_ = squares[pooled].sum(axis=0) / fit.sizes[pooled].sum()
+        self.gains_, self.shifts_ = np.empty_like(squares), np.empty_like(squares)
+        for code, stats in enumerate(zip(fit.sizes, fit.locations, squares, strict=True)):
+            self.gains_[code], self.shifts_[code] = self._affine_map(*stats)
         if self.reference_batch is not None:
             self.gains_[pooled], self.shifts_[pooled] = 1.0, 0.0
+
+    def _floor(self, size: int, means: np.ndarray) -> np.ndarray:
+        """The sums of squares that rounding alone could give."""
+        return size * (self.constants.rounding * means) ** 2
 
     def _affine_map(
         self, size: int, locations: np.ndarray, squares: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """One batch's correction, as gain * value + shift for each feature."""
+        def shrink(means: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            scales = np.ones(len(means)) if self.mean_only else squares / (size - 1)
+            if not self.parametric:
+                return shrink_nonparametric(means, squares, scales, size)
+            if self.mean_only:  # As in sva, which counts a batch as one sample.
+                return shrink_location(means, 1, 1), scales
+            return shrink_parametric(means, squares, scales, size, self.constants.tolerance)
+
         gains, shifts = np.ones(len(locations)), np.zeros(len(locations))
-        used = self.adjusted_ & ((squares > size * (ROUNDING * locations) ** 2) | (size == 1))
-        if used.sum() < 2:
-            return gains, shifts
-        centres, deviations = self.centres_[used], np.sqrt(self.variances_[used])
-        means = (locations[used] - centres) / deviations
-        squares = squares[used] / deviations**2
-        scales = np.ones(len(means)) if self.mean_only else squares / (size - 1)
-        if not self.parametric:
-            means, scales = shrink_nonparametric(means, squares, scales, size)
-        elif self.mean_only:
-            means = shrink_location(means, 1, 1)  # As in sva, which counts a batch as one sample.
-        else:
-            means, scales = shrink_parametric(means, squares, scales, size)
-        gains[used] = scales**-0.5
-        shifts[used] = centres - gains[used] * (centres + means * deviations)
+        used = self.adjusted_ & ((squares > self._floor(size, locations)) | (size == 1))
+        gains[used], shifts[used] = affine_map(
+            locations[used],
+            squares[used],
+            self.centres_[used],
+            np.sqrt(self.variances_[used]),
+            shrink,
+        )
         return gains, shifts
 
-    def _transform(self, table: Table, design: Design) -> np.ndarray:
+    def _rule(self, table: Table, design: Design) -> Rule:
         batch = design.need("batch")
 
         def estimate(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            values = table.values[rows]
-            return self._affine_map(len(rows), values.mean(axis=0), len(rows) * values.var(axis=0))
+            values = table.values.take(rows)
+            return self._affine_map(len(rows), means := values.means(), values.squares_about(means))
 
         maps = self.per_batch(batch, lambda b: (self.gains_[b], self.shifts_[b]), estimate)
-        gains, shifts = np.array(maps).transpose(1, 0, 2)
-        positions, protected = codes(batch), model_matrix(design.protect, len(batch))
+        gains, shifts = (np.array(part) for part in zip(*maps, strict=True))
+        groups, protected = codes(batch), model_matrix(design.protect, len(batch))
+        return lambda cells: adjusted(
+            cells, cells.pick(gains, groups), cells.pick(shifts, groups), protected, self.slopes_
+        )
 
-        def corrected(rows: slice) -> np.ndarray:
-            gain = gains[positions[rows]]
-            values = table.values[rows] * gain
-            values += shifts[positions[rows]]
-            if len(self.slopes_):
-                values += (1 - gain) * (protected[rows] @ self.slopes_)
-            return values
-
-        return fill_rows(table.shape, corrected)
-
-    def notes(self) -> list[str]:
+    def findings(self) -> list[Finding]:
         skipped = int((~self.adjusted_).sum())
-        note = f"ComBat left {counted(skipped, 'feature')} unchanged, being constant in a batch."
-        return [note] if skipped else []
+        return [note("combat-constant-features", features=skipped)] if skipped else []

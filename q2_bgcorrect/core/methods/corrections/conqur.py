@@ -1,47 +1,37 @@
 """Conditional quantile regression, ConQuR (Ling et al. 2022)."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
+from scipy.sparse import csr_matrix
 from scipy.special import expit
 
+from ...numerics.count_quantiles import empirical_curves, match_batch, quantile_levels
+from ...numerics.matrix import Matrix
 from ...numerics.quantile_regression import quantile_regression
-from ...runtime.errors import counted
-from ...runtime.parallel import blocks, imap, pmap
+from ...numerics.sparse import Sparse
+from ...runtime.findings import Finding, note
+from ...runtime.parallel import blocks, pmap
 from ...runtime.progress import Progress
-from ...runtime.resources import require_memory
 from ...runtime.seeds import feature_generator
 from ...study.checks import detections_by_batch
 from ...study.columns import find_level
 from ...study.design import Design
 from ...study.encoding import codes, independent_columns, indicators, members, model_matrix
+from ...study.size import Size
 from ...study.table import Scale, Table
 from ..step import Correction
+from ..stored_form import BATCHES, Stored
 
-LEVELS = np.arange(1, 200) / 200
+LEVELS = quantile_levels(199)
+FEATURES_PER_TASK = 4
 LOGISTIC_STEPS = 30
 LOGISTIC_RIDGE = 1e-5
 LARGEST_RISE = 2.0  # No count becomes more than this many times the feature's largest.
-
-
-def _empirical_curves(counts: np.ndarray) -> np.ndarray:
-    """Features x levels: the inverse of each column's distribution function."""
-    places = np.ceil(LEVELS * len(counts) - 1e-9).astype(np.intp) - 1
-    parts = blocks(counts.shape[1], len(counts))
-    return np.vstack(pmap(lambda part: np.sort(counts[:, part].T.copy(), 1)[:, places], parts))
-
-
-def _match_rising(counts: np.ndarray, own: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """`_match` for samples x features, where each feature has one curve, which never falls."""
-    features = np.arange(len(own))
-    offsets = features * (max(counts.max(), own.max()) + 1)
-    keys, queries = (own + offsets[:, None]).ravel(), (counts + offsets).T
-    low = np.searchsorted(keys, queries, "left").T - features * len(LEVELS)
-    high = np.searchsorted(keys, queries, "right").T - features * len(LEVELS)
-    sums = np.pad(wanted.cumsum(axis=1), ((0, 0), (1, 0)))
-    mean = (sums[features, high] - sums[features, low]) / np.maximum(high - low, 1)
-    return np.where(high > low, np.rint(mean), wanted[features, np.maximum(low - 1, 0)])
 
 
 def _match(counts: np.ndarray, own: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -113,6 +103,11 @@ class _Conditions:
         return np.clip(corrected, 0, LARGEST_RISE * counts.max())
 
 
+@dataclass(frozen=True)
+class Constants:
+    n_levels: int = len(LEVELS)
+
+
 @dataclass(eq=False)
 class Conqur(Correction):
     """Each count moves to its own quantile in the reference batch, zeros included.
@@ -129,10 +124,23 @@ class Conqur(Correction):
     treats_new_samples = True
     treats_new_batches = True
     keeps_zeros = False
-    working_copies = 2.5
+    constants = Constants()
+    stored_form: ClassVar = BATCHES | {
+        "reference": Stored("reference_", int),
+        "adjusted": Stored("adjusted_", bool, "features"),
+        # Feature f's quantile at level l is in column f * n_levels + l.
+        "curves": Stored("curves_", csr_matrix, "batches", "features and levels"),
+    }
 
     reference_batch: str | None = None  # The largest, if unset.
     random_seed: int = 0
+
+    def stored_lengths(self) -> dict[str, int]:
+        return {"features and levels": len(self.feature_ids_) * self.constants.n_levels}
+
+    def memory(self, size: Size) -> float:
+        per_detection = self.constants.n_levels * size.batches / size.samples
+        return (5 + 3 * per_detection) * size.sparse
 
     def _fit(self, table: Table, design: Design) -> None:
         batch = design.need("batch")
@@ -142,64 +150,62 @@ class Conqur(Correction):
         )
         if self.reference_batch is not None:
             self.reference_ = self.batches_.index(find_level(batch, self.reference_batch))
-        self.adjusted_ = (detections_by_batch(table, batch) > 0).sum(axis=0) > 1
+        self.adjusted_ = detections_by_batch(table, batch).detected() > 1
         if design.protect is None:
-            size = 16 * len(LEVELS) * len(self.batches_) * table.shape[1]
-            require_memory(size, f"Matching {len(self.batches_)} batches")
-            groups = members(batch).values()
-            self.curves_ = np.array([_empirical_curves(table.values[rows]) for rows in groups])
-
-    def _match_batches(self, table: Table, batch: pd.Series) -> np.ndarray:
-        corrected, wanted = np.array(table.values), self.curves_[self.reference_]
-
-        curves = self.per_batch(
-            batch, lambda b: self.curves_[b], lambda rows: _empirical_curves(table.values[rows])
-        )
-        groups = zip(members(batch).items(), curves, strict=True)
-
-        def match(group: tuple[np.ndarray, np.ndarray]) -> None:
-            rows, own = group
-            for part in blocks(table.shape[1], len(rows)):
-                counts = table.values[rows, part]
-                matched = _match_rising(counts, own[part], wanted[part])
-                corrected[rows, part] = np.where(self.adjusted_[part], matched, counts)
-
-        reference = self.batches_[self.reference_]
-        pmap(match, [(rows, own) for (level, rows), own in groups if level != reference])
-        return corrected
-
-    def _regress(self, table: Table, design: Design) -> np.ndarray:
-        batch, corrected = design.need("batch"), np.array(table.values)
-        conditions = _Conditions.of(batch, design.need("protect"), self.reference_)
-        by_id, others = table.sample_ids.argsort().argsort(), codes(batch) != self.reference_
-
-        def correct(feature: int) -> np.ndarray | None:
-            rng = feature_generator(self.random_seed, table.feature_ids[feature])
-            return conditions.correct(
-                table.values[:, feature].copy(), rng.random(len(batch))[by_id]
+            curves = pmap(partial(self._curves_of, table), members(batch).values())
+            self.curves_ = scipy.sparse.vstack(
+                [own.reshape(1, -1).tocsr() for own in curves], "csr"
             )
 
-        features, progress = np.flatnonzero(self.adjusted_).tolist(), Progress("ConQuR")
-        for feature, counts in zip(features, imap(correct, features), strict=True):
-            self.adjusted_[feature] = counts is not None
-            if counts is not None:
-                corrected[others, feature] = counts[others]
-            progress.update(f"feature {feature + 1:,} of {table.shape[1]:,}")
-        return corrected
+    def _curves_of(self, table: Table, rows: np.ndarray) -> csr_matrix:
+        return empirical_curves(table.detections.take(rows), self.constants.n_levels)
 
-    def _transform(self, table: Table, design: Design) -> np.ndarray:
-        batch = design.need("batch")
+    def _stored_curves(self, code: int) -> csr_matrix:
+        return self.curves_[code].reshape(-1, self.constants.n_levels).tocsr()
+
+    def _match_batches(self, table: Table, batch: pd.Series) -> Sparse:
+        wanted, groups = self._stored_curves(self.reference_), members(batch)
+        curves = self.per_batch(batch, self._stored_curves, partial(self._curves_of, table))
+
+        def match(group: tuple[tuple[str, np.ndarray], csr_matrix]) -> csr_matrix:
+            (level, rows), own = group
+            counts = table.detections.take(rows)
+            if level == self.batches_[self.reference_]:
+                return counts.stored
+            # A feature that neither this batch nor the reference has stays absent.
+            active = (counts.detected() > 0) | (np.diff(wanted.indptr) > 0)
+            active = np.flatnonzero(active & self.adjusted_)
+            matched = match_batch(counts.take_features(active), own[active], wanted[active])
+            return counts.with_features(active, matched).stored
+
+        stacked = scipy.sparse.vstack(pmap(match, zip(groups.items(), curves, strict=True)), "csr")
+        return Sparse(stacked).take(np.concatenate(list(groups.values())).argsort())
+
+    def _regress(self, table: Table, design: Design) -> Sparse:
+        batch, columns = design.need("batch"), np.flatnonzero(self.adjusted_)
+        conditions = _Conditions.of(batch, design.need("protect"), self.reference_)
+        by_id, others = table.sample_ids.argsort().argsort(), codes(batch) != self.reference_
+        progress = Progress("ConQuR")
+
+        def correct(part: slice, block: np.ndarray) -> np.ndarray:
+            for feature, counts in zip(columns[part], block.T, strict=True):
+                rng = feature_generator(self.random_seed, table.feature_ids[feature])
+                corrected = conditions.correct(counts.copy(), rng.random(len(batch))[by_id])
+                self.adjusted_[feature] = corrected is not None
+                if corrected is not None:
+                    counts[others] = corrected[others]
+                progress.update(f"feature {feature + 1:,} of {table.shape[1]:,}")
+            return block
+
+        parts = blocks(len(columns), 1, FEATURES_PER_TASK)
+        corrected = table.detections.take_features(columns).by_feature_blocks(correct, parts)
+        return table.detections.with_features(columns, corrected)
+
+    def _transform(self, table: Table, design: Design) -> Matrix:
         if design.protect is None:
-            corrected = self._match_batches(table, batch)
-        else:
-            corrected = self._regress(table, design)
-        emptied = ~corrected.any(axis=1)
-        corrected[emptied] = table.values[emptied]
-        return corrected
+            return self._match_batches(table, design.need("batch"))
+        return self._regress(table, design)
 
-    def notes(self) -> list[str]:
-        return [
-            f"ConQuR matched every batch to '{self.batches_[self.reference_]}', and left "
-            f"{counted(int((~self.adjusted_).sum()), 'rare feature')} unchanged. It fills and "
-            "makes zeros, and does not keep sample totals."
-        ]
+    def findings(self) -> list[Finding]:
+        reference, unchanged = self.batches_[self.reference_], int((~self.adjusted_).sum())
+        return [note("conqur-reference", reference=reference, unchanged=unchanged)]

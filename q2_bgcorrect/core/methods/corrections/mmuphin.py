@@ -1,64 +1,87 @@
 """MMUPHin's batch adjustment (Ma et al. 2022): ComBat on the detections alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
-from ...numerics.empirical_bayes import shrink_parametric
-from ...numerics.linear import group_sums
+from ...numerics.empirical_bayes import adjusted, affine_map, shrink_parametric
+from ...numerics.matrix import Matrix
+from ...numerics.sparse import Entries, Sparse, row_of, stack_rows
 from ...runtime.errors import InputError, name_some
-from ...runtime.parallel import blocks, fill_rows, pmap
+from ...runtime.findings import Finding, note
+from ...runtime.parallel import imap, pmap
 from ...study.design import Design
-from ...study.encoding import codes, model_matrix
+from ...study.encoding import members, model_matrix
+from ...study.size import Size
 from ...study.table import ABUNDANCES, Table
-from ..restore import rescale
+from ..abundances import rescale
 from ..step import Correction
+from ..stored_form import BATCHES, Stored
 
-ROUNDING = 1e-9
+SINGULAR = 1e-9
 UNSTABLE_SHIFT = 5.0  # How far a batch effect may lie beyond the feature's range, in log2 units.
+LARGEST_LOG = 300.0  # Keeps a detection finite, and above zero.
+
+
+@dataclass(frozen=True)
+class Constants:
+    rounding: float = 1e-9  # A standard deviation this small, in log2 units, is no variation.
+    tolerance: float = 1e-8  # Of the empirical Bayes iteration.
 
 
 @dataclass(frozen=True, eq=False)
-class _Detections:
-    """Least squares among each feature's detections. Arrays end in a column per feature."""
+class _BatchFit:
+    """Least squares among one batch's detections, with an entry for each feature that it has."""
 
-    sizes: np.ndarray  # Batches.
+    features: np.ndarray
+    sizes: np.ndarray
     locations: np.ndarray
     squares: np.ndarray
-    slopes: np.ndarray
-    sound: np.ndarray
 
     @classmethod
-    def of(
-        cls, logs: np.ndarray, seen: np.ndarray, batch: np.ndarray, protected: np.ndarray
-    ) -> "_Detections":
-        n_batches, width = batch.max() + 1, protected.shape[1]
-        sizes = group_sums(seen, batch, n_batches)
+    def of(cls, cells: Entries, values: np.ndarray) -> "_BatchFit":
+        sizes = np.bincount(cells.features)
+        means = np.bincount(cells.features, values) / np.maximum(sizes, 1)
+        squares = np.bincount(cells.features, np.square(values - means[cells.features]))
+        seen = np.flatnonzero(sizes).astype(np.int32)
+        return cls(seen, sizes[seen], means[seen], squares[seen])
 
-        def batch_means(values: np.ndarray) -> np.ndarray:
-            return group_sums(values * seen, batch, n_batches) / np.maximum(sizes, 1)
 
-        locations = batch_means(logs)
-        residuals = (logs - locations[batch]) * seen
-        slopes, sound = np.zeros((width, logs.shape[1])), np.ones(logs.shape[1], bool)
-        if width:
-            make_up = np.array([batch_means(column[:, None]) for column in protected.T]).T
-            gram = np.array([seen.T @ (protected * column[:, None]) for column in protected.T])
-            gram = (
-                gram.transpose(1, 0, 2) - (make_up * sizes.T[:, :, None]).swapaxes(1, 2) @ make_up
-            )
-            sound = np.linalg.eigvalsh(gram)[:, 0] > ROUNDING
-            scores = (residuals.T @ protected)[sound, :, None]
-            slopes[:, sound] = np.linalg.solve(gram[sound], scores)[:, :, 0].T
-            explained = np.einsum("gbq,qg->bg", make_up, slopes)
-            residuals -= (protected @ slopes - explained[batch]) * seen
-            locations -= explained
-            extent = np.ptp(np.where(seen, logs, logs.max(axis=0)), axis=0)
-            overall = (sizes * explained).sum(axis=0) / np.maximum(sizes.sum(axis=0), 1)
-            sound &= (np.abs(explained - overall) * (sizes > 0)).max(
-                axis=0
-            ) < extent + UNSTABLE_SHIFT
-        return cls(sizes, locations, group_sums(residuals**2, batch, n_batches), slopes, sound)
+def _protected_slopes(
+    logs: Sparse, groups: list[np.ndarray], protected: np.ndarray, highest_zero: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Columns x features: the slopes within batches, among the detections; and which are sound."""
+    width, n_terms = logs.shape[1], protected.shape[1]
+    seen = logs.with_stored(np.ones(logs.stored.nnz))
+
+    def make_up(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The features that a batch has, their detections, and those samples' mean columns."""
+        part = seen.take(rows)
+        features = np.flatnonzero(part.detected())
+        sizes = part.detected()[features, None]
+        return features, sizes, part.weighted_sums(protected[rows].T).T[features] / sizes
+
+    products = (protected[:, :, None] * protected[:, None]).reshape(len(protected), -1)
+    gram = seen.weighted_sums(products.T).T.reshape(width, n_terms, n_terms)
+    scores = logs.weighted_sums(protected.T).T
+    for rows, (features, sizes, means) in zip(groups, imap(make_up, groups), strict=True):
+        gram[features] -= (sizes * means)[:, :, None] * means[:, None]
+        scores[features] -= logs.take(rows).feature_sums()[features, None] * means
+    sound, slopes = np.linalg.eigvalsh(gram)[:, 0] > SINGULAR, np.zeros((width, n_terms))
+    slopes[sound] = np.linalg.solve(gram[sound], scores[sound, :, None])[:, :, 0]
+
+    detected = seen.detected()
+    overall = seen.weighted_sums(protected.T).T / np.maximum(detected, 1)[:, None]
+    ordered, starts = logs.by_feature.data, logs.by_feature.indptr[:-1][detected > 0]
+    extent = np.zeros(width)
+    extent[detected > 0] = np.maximum(np.maximum.reduceat(ordered, starts), highest_zero)
+    extent[detected > 0] -= np.minimum.reduceat(ordered, starts)
+    for features, _, means in imap(make_up, groups):
+        moved = ((means - overall[features]) * slopes[features]).sum(axis=1)
+        sound[features] &= np.abs(moved) < extent[features] + UNSTABLE_SHIFT
+    return slopes.T, sound
 
 
 @dataclass(eq=False)
@@ -72,89 +95,107 @@ class Mmuphin(Correction):
     protects = True
     treats_new_samples = True
     treats_new_batches = True
-    working_copies = 2.5
+    constants = Constants()
+    stored_form: ClassVar = BATCHES | {
+        "pseudocount": Stored("pseudocount_", float),
+        "padding": Stored("padding_", float),
+        "adjusted": Stored("adjusted_", bool, "features"),
+        "centres": Stored("centres_", float, "features"),
+        "deviations": Stored("deviations_", float, "features"),
+        "slopes": Stored("slopes_", float, "protected terms", "features"),
+        # Where no gain is stored, it is 1 and the shift is 0.
+        "gains": Stored("gains_", csr_matrix, "batches", "features"),
+        "shifts": Stored("shifts_", float, "stored gains"),
+    }
 
-    def _logs(self, values: np.ndarray, totals: np.ndarray) -> np.ndarray:
-        return np.log2((values + self.pseudocount_) / (totals + self.padding_)[:, None])
+    def memory(self, size: Size) -> float:
+        return size.sparse + 50 * size.in_batches() + 70 * size.batches_at_once
 
-    def _detections(
-        self, values: np.ndarray, batch: np.ndarray, protected: np.ndarray
-    ) -> _Detections:
-        totals = values.sum(axis=1)
-
-        def fit(part: slice) -> _Detections:
-            block = np.ascontiguousarray(values[:, part])
-            return _Detections.of(self._logs(block, totals), 1.0 * (block > 0), batch, protected)
-
-        parts = pmap(fit, blocks(values.shape[1], len(values), max(1 << 17, 32 * len(values))))
-        return _Detections(*(np.hstack([vars(part)[k] for part in parts]) for k in vars(parts[0])))
+    def _logs(self, abundances: Sparse) -> Entries:
+        cells = abundances.entries()
+        totals = cells.spread(abundances.totals + self.padding_)
+        return replace(cells, values=np.log2((cells.values + self.pseudocount_) / totals))
 
     def _fit(self, table: Table, design: Design) -> None:
-        batch, values = design.need("batch"), table.values
-        self.pseudocount_ = float(values.min(where=values > 0, initial=np.inf)) / 2
-        self.padding_ = self.pseudocount_ * int(values.any(axis=0).sum())
-        protected = _protected(design)
-        found = self._detections(values, codes(batch), protected)
-        present, total = (found.sizes > 0).sum(axis=0), found.sizes.sum(axis=0)
-        self.adjusted_ = found.sound & (present > 1) & (total > present + protected.shape[1])
-        if len(bare := batch.cat.categories[(found.sizes[:, self.adjusted_] > 0).sum(axis=1) < 2]):
+        batch, values, width = design.need("batch"), table.detections, table.shape[1]
+        self.pseudocount_ = float(values.stored.data.min()) / 2
+        self.padding_ = self.pseudocount_ * int(np.count_nonzero(values.detected()))
+        protected, groups = _protected(design), list(members(batch).values())
+        self.slopes_, sound = np.empty((0, width)), np.ones(width, bool)
+        if protected.size:
+            logs = values.with_stored(self._logs(values).values, np.zeros(len(batch)))
+            highest_zero = np.log2(self.pseudocount_ / (values.totals.min() + self.padding_))
+            self.slopes_, sound = _protected_slopes(logs, groups, protected, highest_zero)
+
+        def fit(rows: np.ndarray) -> _BatchFit:
+            cells = self._logs(values.take(rows))
+            return _BatchFit.of(cells, cells.values - cells.product(protected[rows], self.slopes_))
+
+        fits, total = pmap(fit, groups), values.detected()
+        present, sums, squares = np.zeros((3, width))
+        for own in fits:
+            present[own.features] += 1
+            sums[own.features] += own.sizes * own.locations
+            squares[own.features] += own.squares
+        self.adjusted_ = sound & (present > 1) & (total > present + protected.shape[1])
+        usable = np.array([self.adjusted_[own.features].sum() for own in fits])
+        if len(bare := batch.cat.categories[usable < 2]):
             raise InputError(
                 f"MMUPHin can adjust fewer than two features in {name_some(bare)}: each must be "
                 "seen in several batches and every protected group. Protect fewer columns, or "
                 "collapse the table with `qiime taxa collapse`."
             )
-        self.centres_ = (found.sizes * found.locations).sum(axis=0) / np.maximum(total, 1)
-        variances = found.squares.sum(axis=0) / np.maximum(total - 1, 1)
-        self.deviations_ = np.sqrt(np.where(variances > ROUNDING**2, variances, 1))
-        self.batches_, self.slopes_ = list(batch.cat.categories), found.slopes
-        maps = [self._affine_map(found, code) for code in range(len(self.batches_))]
-        self.gains_, self.shifts_ = np.array(maps).transpose(1, 0, 2)
+        self.batches_, self.centres_ = list(batch.cat.categories), sums / np.maximum(total, 1)
+        variances = squares / np.maximum(total - 1, 1)
+        self.deviations_ = np.sqrt(np.where(variances > self.constants.rounding**2, variances, 1))
+        maps = pmap(self._affine_map, fits)
+        self.gains_ = stack_rows([(features, gains) for features, gains, _ in maps], width)
+        self.shifts_ = np.concatenate([shifts for _, _, shifts in maps])
 
-    def _affine_map(self, found: _Detections, code: int) -> tuple[np.ndarray, np.ndarray]:
-        """One batch's correction, as gain * value + shift for each feature."""
-        gains, shifts = np.ones(len(self.centres_)), np.zeros(len(self.centres_))
-        used = self.adjusted_ & (found.sizes[code] > 0)
-        if used.sum() < 2:
-            return gains, shifts
-        sizes, centres, deviations = (
-            found.sizes[code, used],
-            self.centres_[used],
-            self.deviations_[used],
-        )
-        means = (found.locations[code, used] - centres) / deviations
-        squares = found.squares[code, used] / deviations**2
-        # The original puts its prior on standard deviations, where ComBat's is on variances.
-        scales = np.sqrt(np.where(squares > ROUNDING**2, squares / np.maximum(sizes - 1, 1), 1))
-        means, scales = shrink_parametric(means, squares, scales, sizes)
-        gains[used] = scales**-0.5
-        shifts[used] = centres - gains[used] * (centres + means * deviations)
-        return gains, shifts
+    def _affine_map(self, fit: _BatchFit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The features that are adjusted in one batch, and their gains and shifts."""
+        used = self.adjusted_[fit.features]
+        features, sizes = fit.features[used], fit.sizes[used]
 
-    def _transform(self, table: Table, design: Design) -> np.ndarray:
-        batch, protected = design.need("batch"), _protected(design)
+        def shrink(means: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            # The original puts its prior on standard deviations, where ComBat's is on variances.
+            varies = squares > self.constants.rounding**2
+            scales = np.sqrt(np.where(varies, squares / np.maximum(sizes - 1, 1), 1))
+            return shrink_parametric(means, squares, scales, sizes, self.constants.tolerance)
 
-        def estimate(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            alone = np.zeros(len(rows), np.intp), np.empty((len(rows), 0))
-            return self._affine_map(self._detections(table.values[rows], *alone), 0)
+        pooled = self.centres_[features], self.deviations_[features]
+        return features, *affine_map(fit.locations[used], fit.squares[used], *pooled, shrink)
 
-        maps = self.per_batch(batch, lambda b: (self.gains_[b], self.shifts_[b]), estimate)
-        gains, shifts = np.array(maps).transpose(1, 0, 2)
-        positions = codes(batch)
+    def _transform(self, table: Table, design: Design) -> Matrix:
+        batch, values, protected = design.need("batch"), table.detections, _protected(design)
 
-        def weights(rows: slice) -> np.ndarray:
-            values, gain = table.values[rows], gains[positions[rows]]
-            logs = gain * self._logs(values, values.sum(axis=1)) + shifts[positions[rows]]
-            if len(self.slopes_):
-                logs += (1 - gain) * (protected[rows] @ self.slopes_)
-            return np.exp2(np.clip(logs, -300, 300, out=logs)) * (values > 0)
+        def stored(code: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            first, last = self.gains_.indptr[code : code + 2]
+            return *row_of(self.gains_, code), self.shifts_[first:last]
 
-        return rescale(fill_rows(table.shape, weights), table)
+        def estimate(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            cells = self._logs(values.take(rows))
+            return self._affine_map(_BatchFit.of(cells, cells.values))
 
-    def notes(self) -> list[str]:
-        return [
-            f"MMUPHin adjusted {self.adjusted_.sum():,} of {len(self.adjusted_):,} features; the "
-            "others were too rare, and only follow their samples' rescaling."
-        ]
+        weights = np.empty(values.stored.nnz)
+
+        def adjust(group: tuple[np.ndarray, tuple[np.ndarray, np.ndarray, np.ndarray]]) -> None:
+            rows, (features, own_gains, own_shifts) = group
+            gains, shifts = np.ones(table.shape[1]), np.zeros(table.shape[1])
+            gains[features], shifts[features] = own_gains, own_shifts
+            cells = self._logs(values.take(rows))
+            logs = adjusted(
+                cells, gains[cells.features], shifts[cells.features], protected[rows], self.slopes_
+            )
+            weights[values.places(rows)] = np.exp2(np.clip(logs, -LARGEST_LOG, LARGEST_LOG))
+
+        maps = self.per_batch(batch, stored, estimate)
+        pmap(adjust, zip(members(batch).values(), maps, strict=True))
+        return rescale(weights, table)
+
+    def findings(self) -> list[Finding]:
+        figures = {"adjusted": int(self.adjusted_.sum()), "features": len(self.adjusted_)}
+        return [note("mmuphin-features", **figures)]
 
 
 def _protected(design: Design) -> np.ndarray:

@@ -1,25 +1,62 @@
 """PCA correction (Briscoe et al. 2022)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
+from ...numerics.centred import Centred
+from ...numerics.matrix import Matrix, Rule
 from ...numerics.pca import Components, most_components, principal_components
 from ...runtime.errors import require_at_most
-from ...runtime.parallel import fill_rows
+from ...runtime.findings import Finding, note
 from ...study.design import Design
+from ...study.size import Size, components_memory
 from ...study.table import Table
-from ..step import Correction
+from ..step import LogScaleCorrection, subtracting
+from ..stored_form import Stored
 
 
 @dataclass(eq=False)
-class PcaCorrect(Correction):
+class RemovesComponents(LogScaleCorrection):
     """X - (X - m) V V', for feature means m and the loadings V of the top components."""
 
-    name = "pca-correct"
     citations = ("briscoe2022",)
     treats_new_samples = True
     treats_new_batches = True
+
+    def memory(self, size: Size) -> float:
+        return components_memory(size)
+
+    def _keep(self, found: Components, count: int) -> None:
+        self.means_, self.loadings_ = found.means, found.loadings[:, :count]
+        self.variances_, self.explained_ = found.variances[:count], found.explained[:count]
+
+    @property
+    def components_removed(self) -> int:
+        return self.loadings_.shape[1]
+
+    def scores(self, values: Matrix) -> np.ndarray:
+        """Where samples lie on the components that are removed."""
+        return values.times(self.loadings_) - self.means_ @ self.loadings_
+
+    def _rule(self, table: Table, design: Design) -> Rule:
+        return subtracting(self.scores(table.values), np.ascontiguousarray(self.loadings_.T))
+
+    def findings(self) -> list[Finding]:
+        share = float(self.explained_.sum())
+        return [note("components-removed", components=len(self.explained_), share=share)]
+
+
+@dataclass(eq=False)
+class PcaCorrect(RemovesComponents):
+    name = "pca-correct"
+    stored_form: ClassVar = {
+        "means": Stored("means_", float, "features"),
+        "loadings": Stored("loadings_", float, "features", "components"),
+        "variances": Stored("variances_", float, "components"),
+        "explained": Stored("explained_", float, "components"),
+    }
 
     n_components: int = 3
 
@@ -29,25 +66,7 @@ class PcaCorrect(Correction):
             require_at_most("n_components", self.n_components, rank - 1, because)
 
         require_variation_left(most_components(table.shape))
-        components = principal_components(table.values, self.n_components)
+        components = principal_components(Centred.of(table.values), self.n_components)
         if components.explained.sum() > 1 - 1e-10 or not len(components.variances):
             require_variation_left(len(components.variances))
         self._keep(components, self.n_components)
-
-    def _keep(self, found: Components, count: int) -> None:
-        self.means_, self.loadings_ = found.means, found.loadings[:, :count]
-        self.variances_, self.explained_ = found.variances[:count], found.explained[:count]
-
-    def scores(self, values: np.ndarray) -> np.ndarray:
-        """Where samples lie on the components that are removed."""
-        return values @ self.loadings_ - self.means_ @ self.loadings_
-
-    def _transform(self, table: Table, design: Design) -> np.ndarray:
-        values, scores = table.values, self.scores(table.values)
-        return fill_rows(table.shape, lambda rows: values[rows] - scores[rows] @ self.loadings_.T)
-
-    def notes(self) -> list[str]:
-        return [
-            f"The {len(self.explained_)} components removed held {self.explained_.sum():.0%} of "
-            "the variance, whether that was batch or biology."
-        ]

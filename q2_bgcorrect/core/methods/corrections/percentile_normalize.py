@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...numerics.matrix import Dense, Matrix
 from ...runtime.errors import InputError, counted, name_some
 from ...runtime.parallel import blocks, pmap
 from ...runtime.seeds import feature_generator
 from ...study.columns import control_mask
 from ...study.design import Design
 from ...study.encoding import members
+from ...study.size import Size
 from ...study.table import ABUNDANCES, Scale, Table
 from ..step import Correction
 
@@ -32,6 +34,9 @@ class PercentileNormalize(Correction):
     control: str | None = None
     random_seed: int = 0
 
+    def memory(self, size: Size) -> float:
+        return size.sparse + size.dense
+
     def _fit(self, table: Table, design: Design) -> None:
         is_control = control_mask(design.need("phenotype"), self.control)
         batch = design.need("batch")
@@ -45,14 +50,14 @@ class PercentileNormalize(Correction):
                 f"{name_some(short)}. Remove those with `qiime feature-table filter-samples`."
             )
 
-    def _transform(self, table: Table, design: Design) -> np.ndarray:
+    def _transform(self, table: Table, design: Design) -> Matrix:
         is_control = control_mask(design.need("phenotype"), self.control)
         groups = list(members(design.need("batch")).values())
-        totals, by_id = table.values.sum(axis=1), table.sample_ids.argsort().argsort()
+        totals, by_id = table.values.totals, table.sample_ids.argsort().argsort()
         percentiles = np.full(table.shape, 50.0)
 
         def normalise(part: slice) -> None:
-            block = np.ascontiguousarray(table.values[:, part].T) / totals
+            block = np.ascontiguousarray(table.values.feature_block(part).T) / totals
             seen = block.any(axis=1)
             for values, name in zip(block, table.feature_ids[part], strict=True):
                 draws = feature_generator(self.random_seed, name).random(len(values))
@@ -62,7 +67,7 @@ class PercentileNormalize(Correction):
             percentiles[:, part] = np.where(seen, block.T, 50.0)
 
         pmap(normalise, blocks(table.shape[1], table.shape[0]))
-        return percentiles
+        return Dense(percentiles)
 
 
 def _percentiles(values: np.ndarray, is_control: np.ndarray) -> np.ndarray:

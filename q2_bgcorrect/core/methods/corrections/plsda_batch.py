@@ -1,36 +1,39 @@
 """PLSDA-batch (Wang and Lê Cao 2023): remove the latent directions that best predict the batch."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
+from ...numerics.centred import Centred
+from ...numerics.matrix import Dense, Matrix, Rule
 from ...runtime.errors import InputError, require_at_most
-from ...runtime.parallel import fill_rows, matmul
 from ...study.columns import is_labels
 from ...study.design import Design
 from ...study.encoding import centred_basis, indicators
+from ...study.size import Size
 from ...study.table import Table
-from ..step import Correction
+from ..step import LogScaleCorrection, subtracting
+from ..stored_form import Stored
 
 MOST_ITERATIONS = 500
 TOLERANCE = 1e-6
 NEGLIGIBLE = 1e-9
 
 
-def _standardised(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The matrix, its means and its inverse deviations, which are 0 for a constant column."""
-    means = matrix.mean(axis=0)
-    scaled = matrix - means
-    deviations = np.sqrt(np.einsum("ij,ij->j", scaled, scaled) / (len(matrix) - 1))
+def _standardised(values: Matrix) -> Centred:
+    """Its weights are the inverse deviations, which are 0 for a constant column."""
+    means = values.means()
+    deviations = np.sqrt(values.squares_about(means) / (values.shape[0] - 1))
     gains = 1 / np.where(deviations > NEGLIGIBLE * np.abs(means), deviations, np.inf)
-    scaled *= gains
-    return scaled, means, gains
+    return Centred(values, means, gains)
 
 
 def _responses(variables: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
     columns = [indicators(c) if is_labels(c) else c.to_numpy() for _, c in variables.items()]
-    return _standardised(np.column_stack(columns) * weights)[0]
+    scaled = _standardised(Dense(matrix := np.column_stack(columns) * weights))
+    return (matrix - scaled.means) * scaled.weights
 
 
 def _direction(covariances: np.ndarray, keep: int | None) -> np.ndarray:
@@ -53,22 +56,22 @@ def _direction(covariances: np.ndarray, keep: int | None) -> np.ndarray:
 
 
 def _extract(
-    values: np.ndarray, responses: np.ndarray, removed: np.ndarray, count: int, keep: int | None
+    values: Centred, responses: np.ndarray, removed: np.ndarray, count: int, keep: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Up to `count` directions of what the orthonormal `removed` scores leave, and the new scores.
 
     Deflation is a projection on the samples' side, so it is done to the responses instead.
     """
-    covariances = matmul(values.T, responses - removed @ (removed.T @ responses))
-    directions, floor = np.empty((values.shape[1], 0)), NEGLIGIBLE * len(values)
+    covariances = values.transposed_times(responses - removed @ (removed.T @ responses))
+    directions, floor = np.empty((values.shape[1], 0)), NEGLIGIBLE * values.shape[0]
     for _ in range(count):
         if np.abs(covariances).max() < floor:
             break
         directions = np.column_stack([directions, _direction(covariances, keep)])
-        scores = values @ directions[:, -1]
+        scores = values.times(directions[:, -1:])[:, 0]
         scores -= removed @ (removed.T @ scores)
         scores /= np.linalg.norm(scores)
-        covariances -= np.outer(scores @ values, scores @ responses)
+        covariances -= values.transposed_times(scores[:, None]) * (scores @ responses)
         removed = np.column_stack([removed, scores])
     return directions, removed
 
@@ -88,7 +91,7 @@ def _balancing_weights(batch: pd.Series, protect: pd.DataFrame | None) -> np.nda
 
 
 @dataclass(eq=False)
-class PlsdaBatch(Correction):
+class PlsdaBatch(LogScaleCorrection):
     """The batch directions are found after those of the protected columns are set aside."""
 
     name = "plsda-batch"
@@ -98,13 +101,21 @@ class PlsdaBatch(Correction):
     treats_new_samples = True
     treats_new_batches = True
     after = ("clr",)
-    working_copies = 2.5
+    stored_form: ClassVar = {
+        "means": Stored("means_", float, "features"),
+        "directions": Stored("directions_", float, "features", "components"),
+        "loadings": Stored("loadings_", float, "components", "features"),
+    }
 
     n_components: int | None = None
     n_protected_components: int | None = None
     keep_features: int | None = None
     keep_protected_features: int | None = None
     weighted: bool = False
+
+    def memory(self, size: Size) -> float:
+        by_batch = 48 * size.batches * (size.features + size.samples)
+        return by_batch + size.held * self.weighted
 
     def _weights(self, design: Design) -> np.ndarray:
         if not self.weighted:
@@ -113,9 +124,10 @@ class PlsdaBatch(Correction):
 
     def _fit(self, table: Table, design: Design) -> None:
         batch, weights = design.need("batch"), self._weights(design)
-        values, self.means_, gains = _standardised(
-            table.values * weights if self.weighted else table.values
+        values = _standardised(
+            table.values.scaled(weights[:, 0]) if self.weighted else table.values
         )
+        self.means_, gains = values.means, values.weights
         most = min(table.shape[0] - 2, table.shape[1] - 1)
         because = "the table has no more components to spare"
         removed = np.empty((len(batch), 0))
@@ -129,14 +141,12 @@ class PlsdaBatch(Correction):
         responses = _responses(batch.to_frame(), weights)
         directions, _ = _extract(values, responses, removed, count, self.keep_features)
 
-        scores = values @ directions
+        scores = values.times(directions)
         self.directions_ = directions * gains[:, None]
         deviations = 1 / np.where(gains > 0, gains, np.inf)
-        self.loadings_ = np.linalg.pinv(scores) @ values * deviations
+        self.loadings_ = values.transposed_times(np.linalg.pinv(scores).T).T * deviations
 
-    def _transform(self, table: Table, design: Design) -> np.ndarray:
-        scores = table.values @ self.directions_
+    def _rule(self, table: Table, design: Design) -> Rule:
+        scores = table.values.times(self.directions_)
         scores -= self.means_ @ self.directions_ / self._weights(design)
-        return fill_rows(
-            table.shape, lambda rows: table.values[rows] - scores[rows] @ self.loadings_
-        )
+        return subtracting(scores, self.loadings_)

@@ -1,30 +1,45 @@
 """Quantile matching that keeps zeros. It is new here: see docs/methods/quantile-match.md."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
+from scipy.sparse import csr_matrix
 from scipy.special import ndtr, ndtri
 
-from ...numerics.linear import fit_batches, group_means
-from ...numerics.quantile_curves import KNOTS, Curves, Detections, read_off
-from ...runtime.parallel import fill_rows, pmap
-from ...runtime.resources import require_memory
+from ...numerics.linear import group_means, within_slopes
+from ...numerics.matrix import Matrix
+from ...numerics.quantile_curves import Curves, log_proportions, read_off
+from ...numerics.sparse import Entries, Sparse, stack_rows
+from ...runtime.findings import Finding, note
+from ...runtime.parallel import blocks, imap
+from ...runtime.progress import Progress
 from ...study.design import Design
 from ...study.encoding import codes, members, model_matrix
+from ...study.size import Size
 from ...study.table import ABUNDANCES, Table
-from ..restore import rescale
+from ..abundances import rescale
 from ..step import Correction
+from ..stored_form import BATCHES, Stored
 
-TARGET_GRID = np.linspace(0, 1, 48) ** 2  # Denser at the abundant end, where curves are steep.
+TARGET_POINTS = 48
 PREVALENCE_Z = 3.5  # Standard errors by which a batch's prevalence may fall short of the limit.
 LEAST_KEPT = 0.7  # The limit is at least this share of the pooled prevalence.
 FAINT = 5e-3  # Only a proportion under this, or near some batch's detection limit, can be zeroed.
 PROTECTED_T_SQUARED = 2.0  # A protected effect with a smaller t^2 is taken for noise.
-CURVE_NOISE = 2.0  # Chance puts a curve of m values about this many variances / m from its target.
-CLEAR_GAP = 3.0  # A feature's own gap counts once it is this many times what chance gives.
-LOWER_QUARTILE = 0.5  # Of the gaps that chance gives, against their mean.
-LONG_CURVE = 10
 PRIOR_DEGREES = 5  # The weight of all features' variance in each one's.
+
+
+@dataclass(frozen=True)
+class Constants:
+    knots: int = 24
+    target_power: float = 2.0  # The target's points are denser at the steep, abundant end.
+    curve_noise: float = 2.0  # Chance puts a curve of m values this many variances / m off target.
+    clear_gap: float = 3.0  # A feature's own gap counts once it is this many times chance's.
+    lower_quartile: float = 0.5  # Of the gaps that chance gives, against their mean.
+    long_curve: int = 10
+    least_noise: float = 0.01  # As a share of what chance gives.
+    largest_offset: float = 3.0  # Of a batch's make-up, in standard deviations.
 
 
 @dataclass(eq=False)
@@ -41,109 +56,224 @@ class QuantileMatch(Correction):
     protects = True
     treats_new_samples = True
     treats_new_batches = True
-    working_copies = 3
+    constants = Constants()
+    stored_form: ClassVar = BATCHES | {
+        "sizes": Stored("sizes_", int, "batches"),
+        # There is a curve for each stored cell of `detected`, in their order.
+        "detected": Stored("detected_", csr_matrix, "batches", "features"),
+        "curve_lengths": Stored("lengths_", int, "curves"),
+        "curve_points": Stored("points_", float, "points"),
+        "make_up": Stored("make_up_", float, "batches", "protected terms"),
+        "protected_effects": Stored("effects_", float, "protected terms", "features"),
+        "matched": Stored("matched_", bool, "features"),
+        "widest": Stored("widest_", float, "features"),
+        "target": Stored("target_", float, "features", "target points"),
+        "variances": Stored("variances_", float, "features"),
+        "limits": Stored("limits_", float, "features"),
+        "faint": Stored("faint_", float),
+    }
 
     trim: bool = True
 
+    def memory(self, size: Size) -> float:
+        curves = 8 * size.in_batches(self.constants.knots) + 24 * size.in_batches()
+        at_work = 50 * size.batches_at_once + size.per_feature(TARGET_POINTS + 60)
+        return curves + max(curves, size.sparse) + at_work
+
     def _fit(self, table: Table, design: Design) -> None:
-        groups = members(design.need("batch"))
-        require_memory(56 * KNOTS * len(groups) * table.shape[1], f"Matching {len(groups)} batches")
-        curves = pmap(lambda rows: Curves.of(table.values[rows]), groups.values())
-        self.batches_ = list(groups)
-        self.sizes_ = np.array([curve.size for curve in curves])
-        self.detected_ = np.array([curve.detected for curve in curves])
-        self.knots_ = np.array([curve.knots for curve in curves])
-        self.offsets_ = _protected_offsets(table, design, curves)
-        self.matched_ = (self.detected_ > 0).sum(axis=0) > 1
+        groups, width = members(design.need("batch")), table.shape[1]
+        self.batches_, self.sizes_ = list(groups), np.array([len(r) for r in groups.values()])
+        squares, detection_limit = self._fit_curves(table.detections, list(groups.values()))
+        self.make_up_, self.effects_ = self._protected_effects(table, design)
+        detected, present = table.values.detected(), Sparse(self.detected_).detected()
+        self.matched_ = present > 1
+        self.faint_ = float(max(FAINT, 2 * detection_limit))
 
-        sizes = self.sizes_[:, None]
-        prevalence = _shifted(self.detected_ / sizes, self.offsets_)
-        self.widest_ = np.maximum(prevalence.max(axis=0), 1e-9)
-        shares = np.outer(self.widest_, TARGET_GRID)
-
-        def on_grid(b: int) -> np.ndarray:
-            return curves[b].at(_shifted(shares, -self.offsets_[b, :, None]))
-
-        stacked = np.stack(pmap(on_grid, range(len(curves))), axis=2)
-        weights = (np.sqrt(sizes) * (self.detected_ > 0)).T[:, None]
-        self.target_ = fill_rows(
-            shares.shape, lambda part: _midmean(stacked[part], weights[part]), 1 << 13
-        )
-
-        squares = np.sum(
-            pmap(lambda rows: _log_squares(table.values[rows]), groups.values()), axis=0
-        )
-        degrees = np.maximum(self.detected_ - 1, 0).sum(axis=0)
+        degrees = detected - present
         usual = max(squares.sum() / max(degrees.sum(), 1), 1e-6)
         self.variances_ = (squares + PRIOR_DEGREES * usual) / (degrees + PRIOR_DEGREES)
 
-        reachable = _shifted(_wilson_upper(self.detected_ / sizes, sizes), self.offsets_).min(
-            axis=0
-        )
-        pooled = self.detected_.sum(axis=0) / sizes.sum()
-        self.limits_ = np.maximum(reachable, LEAST_KEPT * pooled)
-        floors = [np.median(_detection_limits(table.values[rows])) for rows in groups.values()]
-        self.faint_ = float(max(FAINT, 2 * max(floors)))
+        self.widest_, reachable = np.full(width, 1e-9), np.ones(width)
+        for code, size in enumerate(self.sizes_):
+            prevalence, offsets = self.detected_[code].toarray()[0] / size, self._offsets(code)
+            self.widest_ = np.maximum(self.widest_, _shifted(prevalence, offsets))
+            reachable = np.minimum(reachable, _shifted(_wilson_upper(prevalence, size), offsets))
+        self.limits_ = np.maximum(reachable, LEAST_KEPT * detected / table.shape[0])
+        self.target_ = self._typical_curves(present)
+
+    def _fit_curves(self, values: Sparse, groups: list[np.ndarray]) -> tuple[np.ndarray, float]:
+        """Gives each feature's squares within batches, and the worst batch's detection limit."""
+        width = values.shape[1]
+
+        def fit(rows: np.ndarray) -> tuple[Curves, np.ndarray]:
+            cells = log_proportions(values.take(rows))
+            sizes, sums = (np.bincount(cells.features, w, width) for w in (None, cells.values))
+            gaps = cells.values - (sums / np.maximum(sizes, 1))[cells.features]
+            return Curves.of(cells, self.constants.knots), np.bincount(
+                cells.features, gaps**2, width
+            )
+
+        curves, squares = [], np.zeros(width)
+        for own, own_squares in imap(fit, groups):
+            curves.append(own)
+            squares += own_squares
+        self.detected_ = stack_rows([(own.features, own.detected) for own in curves], width)
+        self.lengths_ = np.concatenate([own.lengths for own in curves])
+        self.points_ = np.concatenate([own.points for own in curves])
+        smallest = values.by_sample(np.minimum) / values.totals
+        return squares, max(np.median(smallest[rows]) for rows in groups)
+
+    def _curves(self) -> Curves:
+        """Those of all batches, one batch after another."""
+        detected, lengths = self.detected_, self.lengths_
+        sizes = np.repeat(self.sizes_.astype(np.int32), np.diff(detected.indptr))
+        layout = lengths.cumsum() - lengths, lengths, self.points_
+        return Curves(self.constants.knots, detected.indices, sizes, detected.data, *layout)
+
+    def _of_batch(self, curves: Curves, code: int) -> Curves:
+        return curves[slice(*self.detected_.indptr[code : code + 2])]
+
+    def _offsets(self, code: int) -> np.ndarray:
+        """How far a batch's make-up raises each feature, in standard deviations."""
+        return self._bounded(self.make_up_[code] @ self.effects_)
+
+    def _bounded(self, offsets: np.ndarray) -> np.ndarray:
+        return np.clip(offsets, -self.constants.largest_offset, self.constants.largest_offset)
+
+    def _typical_curves(self, present: np.ndarray) -> np.ndarray:
+        """Features that are in equally many batches, `present`, are averaged together."""
+        curves, target = self._curves(), np.zeros((len(present), TARGET_POINTS))
+        by_feature, starts = np.argsort(curves.features, kind="stable"), present.cumsum() - present
+        grid = np.linspace(0, 1, TARGET_POINTS) ** self.constants.target_power
+
+        def average(features: np.ndarray) -> None:
+            which = by_feature[starts[features, None] + np.arange(present[features[0]])]
+            own, batches = (
+                curves[which.ravel()],
+                np.searchsorted(self.detected_.indptr, which.ravel(), "right") - 1,
+            )
+            offsets = self._bounded(
+                (self.make_up_[batches] * self.effects_.T[own.features]).sum(axis=1)
+            )
+            shares = _shifted(np.outer(self.widest_[own.features], grid), -offsets[:, None])
+            values = own.at(shares).reshape(*which.shape, -1).transpose(0, 2, 1)
+            weights = np.sqrt(own.sizes).reshape(len(features), 1, -1)
+            target[features] = _midmean(np.ascontiguousarray(values), weights)
+
+        tasks = [
+            alike[part]
+            for count in np.unique(present[self.matched_])
+            for alike in [np.flatnonzero(present == count)]
+            for part in blocks(len(alike), count * TARGET_POINTS)
+        ]
+        progress = Progress("quantile-match, finding the typical curves")
+        for done, _ in enumerate(imap(average, tasks), 1):
+            progress.update(f"{done / len(tasks):.0%}")
+        return target
 
     def _target(self, features: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        return read_off(self.target_, features, np.sqrt(shares / self.widest_[features]))
+        along = (shares / self.widest_[features]) ** (1 / self.constants.target_power)
+        return read_off(self.target_, features, along)
 
     def _strengths(self, curves: Curves, offsets: np.ndarray) -> np.ndarray:
-        """How far, from 0 to 1, to move each feature: the share of its gap that is not noise."""
-        everything = np.arange(len(offsets))[:, None]
-        target = self._target(everything, _shifted(curves.knot_shares(), offsets[:, None]))
-        gaps = np.square(curves.knots - target).mean(axis=1)
-        noise = CURVE_NOISE * self.variances_ / np.maximum(curves.detected, 1)
-        known = self.matched_ & (curves.detected > 0)
+        """How far, from 0 to 1, to move each curve: the share of its gap that is not noise."""
+        constants = self.constants
+
+        def gaps_of(part: slice) -> np.ndarray:
+            features = curves.features[part, None]
+            target = self._target(features, _shifted(curves[part].knot_shares(), offsets[features]))
+            return np.square(curves.knots[part] - target).mean(axis=1)
+
+        gaps = np.concatenate([gaps_of(part) for part in blocks(len(curves), 4 * curves.n_knots)])
+        noise = constants.curve_noise * self.variances_[curves.features] / curves.detected
         # Batches of the same subjects agree far better than chance, which long curves can show.
-        if len(ratios := (gaps / noise)[known & (curves.detected >= LONG_CURVE)]) >= LONG_CURVE:
-            noise *= np.clip(np.quantile(ratios, 0.25) / LOWER_QUARTILE, 0.01, 1)
-        typical = np.average(gaps - noise, weights=known * curves.detected + 1e-12)
-        signal = np.maximum(np.maximum(gaps - CLEAR_GAP * noise, typical), 0)
-        return signal / (signal + noise) * known
+        ratios = (gaps / noise)[curves.detected >= constants.long_curve]
+        if len(ratios) >= constants.long_curve:
+            agreement = np.quantile(ratios, 0.25) / constants.lower_quartile
+            noise *= np.clip(agreement, constants.least_noise, 1)
+        typical = np.average(gaps - noise, weights=curves.detected)
+        signal = np.maximum(np.maximum(gaps - constants.clear_gap * noise, typical), 0)
+        return signal / (signal + noise)
 
-    def _transform(self, table: Table, design: Design) -> np.ndarray:
-        batch = design.need("batch")
-        fitted = self.per_batch(
-            batch,
-            lambda b: (Curves(self.sizes_[b], self.detected_[b], self.knots_[b]), self.offsets_[b]),
-            lambda rows: (Curves.of(table.values[rows]), np.zeros(table.shape[1])),
-        )
-        weights = np.zeros(table.shape)
+    def _transform(self, table: Table, design: Design) -> Matrix:
+        batch, values, fitted = design.need("batch"), table.detections, self._curves()
+        known = self.per_batch(batch, lambda code: code, lambda rows: None)
+        weights, progress = np.empty(values.stored.nnz), Progress("quantile-match")
 
-        def match(group: tuple[np.ndarray, tuple[Curves, np.ndarray]]) -> None:
-            rows, (curves, offsets) = group
-            cells = Detections.of(table.values[rows])
-            weights[rows[cells.rows], cells.features] = self._match(cells, curves, offsets)
+        def match(group: tuple[np.ndarray, int | None]) -> None:
+            rows, code = group
+            own = values.take(rows)
+            if code is None:
+                curves = Curves.of(log_proportions(own), self.constants.knots)
+                offsets = np.zeros(table.shape[1])
+            else:
+                curves, offsets = self._of_batch(fitted, code), self._offsets(code)
+            weights[values.places(rows)] = self._match(own, curves, offsets)
 
-        pmap(match, zip(members(batch).values(), fitted, strict=True))
-        emptied = ~weights.any(axis=1)
-        weights[emptied] = table.values[emptied]
+        groups = zip(members(batch).values(), known, strict=True)
+        for done, _ in enumerate(imap(match, groups), 1):
+            progress.update(f"batch {done:,} of {len(known):,}")
         return rescale(weights, table)
 
-    def _match(self, cells: Detections, curves: Curves, offsets: np.ndarray) -> np.ndarray:
-        features = cells.features
-        shares, outside = curves.shares_of(cells)
-        shares = _shifted(shares, offsets[features])
-        moves = self._target(features, shares) + outside - cells.logs
-        logs = cells.logs + self._strengths(curves, offsets)[features] * moves
-        known = self.matched_ & (curves.detected > 0)
-        excess = known[features] & (shares > self.limits_[features])
-        return np.where(self.trim & excess & (cells.logs < np.log(self.faint_)), 0.0, np.exp(logs))
+    def _match(self, values: Sparse, curves: Curves, offsets: np.ndarray) -> np.ndarray:
+        """One batch's weights. A feature with no curve, or with no target, stays as it is."""
+        curves = curves[self.matched_[curves.features]]
+        curve_of = curves.by_feature(values.shape[1])
+        strengths = self._strengths(curves, offsets) if len(curves) else np.zeros(0)
 
-    def notes(self) -> list[str]:
-        return [
-            "quantile-match is new in q2-bgcorrect, and has not been peer reviewed. It builds on "
-            "quantile normalisation, which the citation describes."
-        ]
+        def weights(cells: Entries) -> np.ndarray:
+            logs = log_proportions(values, cells.rows).values
+            moved = np.flatnonzero(curve_of[cells.features] >= 0)
+            features, before = cells.features[moved], logs[moved]
+            shares, outside = curves.shares_of(curve_of[features], before)
+            shares = _shifted(shares, offsets[features])
+            moves = self._target(features, shares) + outside - before
+            logs[moved] += strengths[curve_of[features]] * moves
+            excess = (shares > self.limits_[features]) & (before < np.log(self.faint_))
+            logs[moved[excess & self.trim]] = -np.inf
+            return np.exp(logs)
 
+        return values.at_detections(weights)
 
-def _log_squares(abundances: np.ndarray) -> np.ndarray:
-    """Each feature's sum of squares of its detected log proportions, about their mean."""
-    cells, width = Detections.of(abundances), abundances.shape[1]
-    sizes, sums = (np.bincount(cells.features, weights, width) for weights in (None, cells.logs))
-    gaps = cells.logs - (sums / np.maximum(sizes, 1))[cells.features]
-    return np.bincount(cells.features, gaps**2, width)
+    def _protected_effects(self, table: Table, design: Design) -> tuple[np.ndarray, np.ndarray]:
+        """Each batch's make-up in the protected columns, and those columns' effects.
+
+        The effects come from normal scores within batches, so no batch effect can enter them.
+        Every sample of a batch gets the same offset, so no sample's own label enters its values.
+        """
+        batch, values, (size, width) = design.need("batch"), table.detections, table.shape
+        protected = model_matrix(design.protect, size)
+        if not protected.size:
+            return np.empty((len(self.batches_), 0)), np.empty((0, width))
+        above_zeros, fitted = np.empty(values.stored.nnz), self._curves()
+        whole, within_batches = np.zeros((2, width))  # Sums of squares of the scores.
+        for code, rows in enumerate(members(batch).values()):
+            curves, cells = self._of_batch(fitted, code), log_proportions(values.take(rows))
+            curve, prevalence = (
+                curves.by_feature(width)[cells.features],
+                curves.detected / len(rows),
+            )
+            density = np.exp(-(ndtri(prevalence) ** 2) / 2) / np.sqrt(2 * np.pi)
+            of_zeros = -density / np.maximum(1 - prevalence, 1e-12)
+            scores = -ndtri(curves.shares_of(curve, cells.values)[0])
+            above_zeros[values.places(rows)] = scores - of_zeros[curve]
+            absent = len(rows) - curves.detected
+            sums, squares = (np.bincount(curve, scores**p) + absent * of_zeros**p for p in (1, 2))
+            whole[curves.features] += squares
+            within_batches[curves.features] += squares - sums**2 / len(rows)
+
+        make_up = group_means(protected, codes(batch))
+        within = protected - make_up[codes(batch)]
+        slopes = within_slopes(values.with_stored(above_zeros, np.zeros(size)), within)
+        left = np.maximum(within_batches - (slopes * (within.T @ within @ slopes)).sum(axis=0), 0)
+        residual = left / max(size - len(make_up) - protected.shape[1], 1)
+        errors = np.outer(np.square(np.linalg.pinv(within)).sum(axis=1), residual)
+        kept = np.maximum(1 - PROTECTED_T_SQUARED * errors / np.maximum(slopes**2, 1e-300), 0)
+        # Tied zeros flatten a slope by the share of the variance that the scores still have.
+        return make_up - protected.mean(axis=0), kept * slopes / np.maximum(whole / size, 0.2)
+
+    def findings(self) -> list[Finding]:
+        return [note("quantile-match-is-new")]
 
 
 def _midmean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -159,42 +289,8 @@ def _shifted(shares: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     return ndtr(ndtri(shares) - offsets) if offsets.any() else shares
 
 
-def _wilson_upper(prevalence: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def _wilson_upper(prevalence: np.ndarray, size: int) -> np.ndarray:
     """The highest true prevalence under which so few detections would still be plausible."""
-    prior = PREVALENCE_Z**2 / sizes
+    prior = PREVALENCE_Z**2 / size
     margin = np.sqrt(prior * prevalence * (1 - prevalence) + prior**2 / 4)
     return np.minimum((prevalence + prior / 2 + margin) / (1 + prior), 1)
-
-
-def _detection_limits(abundances: np.ndarray) -> np.ndarray:
-    """Each sample's smallest non-zero proportion."""
-    return abundances.min(axis=1, where=abundances > 0, initial=np.inf) / abundances.sum(axis=1)
-
-
-def _protected_offsets(table: Table, design: Design, curves: list[Curves]) -> np.ndarray:
-    """Batches x features: how far each batch's make-up raises a feature, in standard deviations.
-
-    The effects come from normal scores within batches, so no batch effect can enter them. Every
-    sample of a batch gets the same offset, so the map never depends on a sample's own label.
-    """
-    batch = codes(design.need("batch"))
-    protected = model_matrix(design.protect, len(batch))
-    if not protected.size:
-        return np.zeros((len(curves), table.shape[1]))
-    scores = np.empty(table.shape)
-    for code, curve in enumerate(curves):
-        rows = np.flatnonzero(batch == code)
-        density = np.exp(-(ndtri(curve.prevalence) ** 2) / 2) / np.sqrt(2 * np.pi)
-        scores[rows] = -density / np.maximum(1 - curve.prevalence, 1e-12)  # The mean of the zeros.
-        cells = Detections.of(table.values[rows])
-        scores[rows[cells.rows], cells.features] = -ndtri(curve.shares_of(cells)[0])
-
-    fit = fit_batches(scores, batch, protected)
-    make_up = group_means(protected, batch)
-    within = protected - make_up[batch]
-    residual = fit.squares.sum(axis=0) / max(len(batch) - len(curves) - protected.shape[1], 1)
-    errors = np.outer(np.square(np.linalg.pinv(within)).sum(axis=1), residual)
-    kept = np.maximum(1 - PROTECTED_T_SQUARED * errors / np.maximum(fit.slopes**2, 1e-300), 0)
-    # Tied zeros flatten a slope by the share of the variance that the scores still have.
-    information = np.maximum(np.einsum("ij,ij->j", scores, scores) / len(batch), 0.2)
-    return np.clip((make_up - protected.mean(axis=0)) @ (kept * fit.slopes / information), -3, 3)

@@ -8,28 +8,41 @@ import numpy as np
 import pandas as pd
 
 from ...numerics.linear import fit_batches
+from ...numerics.matrix import Cells, Rule
 from ...runtime.errors import InputError
-from ...runtime.parallel import fill_rows
 from ...study.checks import require_shared_features
 from ...study.columns import as_labels, is_labels
 from ...study.design import Design
 from ...study.design_checks import require_separable, require_variation
-from ...study.encoding import codes, independent_columns, model_matrix
+from ...study.encoding import codes, groups_and_terms, independent_columns, model_matrix
+from ...study.size import Size
 from ...study.table import Table
-from ..step import Correction
+from ..step import LogScaleCorrection
+from ..stored_form import BATCHES, Stored
 
 ANY_TRANSFORM = ("proportions", "clr", "log", "log-cpm", "vst")
 NUMERIC = ""  # In place of a level, for a numeric term.
 
 
 @dataclass(eq=False)
-class _Regression(Correction):
+class _Regression(LogScaleCorrection):
     """Fits batches, further unwanted terms and protected ones, and takes out the first two."""
 
     needs: ClassVar[frozenset[str]] = frozenset({"batch"})
     treats_new_samples = True
     treats_new_batches = True
     weighs_batches_equally: ClassVar[bool] = False  # In the mean that they all move to.
+    stored_form: ClassVar = BATCHES | {
+        "term_columns": Stored("term_columns_", str, "terms"),
+        "term_levels": Stored("term_levels_", str, "terms"),
+        "term_means": Stored("term_means_", float, "terms"),
+        "slopes": Stored("slopes_", float, "terms", "features"),
+        "centres": Stored("centres_", float, "features"),
+        "shifts": Stored("shifts_", float, "batches", "features"),
+    }
+
+    def memory(self, size: Size) -> float:
+        return size.per_feature(3 * size.batches + 20) + 24 * size.in_batches()
 
     def _unwanted(self, design: Design) -> tuple[pd.Series, pd.DataFrame]:
         batch = design.need("batch")
@@ -62,28 +75,28 @@ class _Regression(Correction):
         self.term_means_ = terms.mean(axis=0)
         protected = model_matrix(design.protect if self.protects else None, len(batch))
         covariates = np.hstack([terms - self.term_means_, protected - protected.mean(axis=0)])
-        fit = fit_batches(table.values, codes(batch), covariates, with_squares=False)
+        fit = fit_batches(table.values, codes(batch), covariates)
         weights = None if self.weighs_batches_equally else fit.sizes
         self.batches_ = list(batch.cat.categories)
         self.centres_ = np.average(fit.locations, axis=0, weights=weights)
         self.shifts_, self.slopes_ = fit.locations - self.centres_, fit.slopes[: terms.shape[1]]
 
-    def _transform(self, table: Table, design: Design) -> np.ndarray:
+    def _rule(self, table: Table, design: Design) -> Rule:
         batch, others = self._unwanted(design)
         terms = self._terms(others) - self.term_means_
 
         def estimate(rows: np.ndarray) -> np.ndarray:
             explained = terms[rows].mean(axis=0) @ self.slopes_
-            return table.values[rows].mean(axis=0) - explained - self.centres_
+            return table.values.take(rows).means() - explained - self.centres_
 
         shifts = np.array(self.per_batch(batch, lambda b: self.shifts_[b], estimate))
         positions = codes(batch)
 
-        def corrected(rows: slice) -> np.ndarray:
-            values = table.values[rows] - shifts[positions[rows]]
-            return values - terms[rows] @ self.slopes_ if terms.size else values
+        def corrected(cells: Cells) -> np.ndarray:
+            values = cells.values - cells.pick(shifts, positions)
+            return values - cells.product(terms, self.slopes_) if terms.size else values
 
-        return fill_rows(table.shape, corrected)
+        return corrected
 
 
 @dataclass(eq=False)
@@ -132,7 +145,8 @@ class Dcc(_Regression):
         require_variation(unwanted, "merge small batches")
         require_separable(unwanted, design.protect)
         require_shared_features(table, batch)
-        if model_matrix(unwanted, len(batch)).shape[1] >= len(batch) - 1:
+        groups, terms = groups_and_terms([column for _, column in unwanted.items()], len(batch))
+        if groups.max() + terms.shape[1] >= len(batch) - 1:
             raise InputError(
                 "The confounders have as many terms as there are samples, so nothing would "
                 "remain. Name fewer confounders, or merge their levels."

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ...numerics.eigen import axis_signs
+from ...numerics.matrix import Matrix
 from ...numerics.negative_binomial.factor_model import (
     Options,
     Problem,
@@ -15,14 +16,17 @@ from ...numerics.negative_binomial.factor_model import (
 )
 from ...numerics.negative_binomial.glm import Model
 from ...numerics.negative_binomial.quantiles import mid_percentile, quantile
-from ...runtime.errors import counted, require_at_most
-from ...runtime.parallel import blocks, pmap
+from ...numerics.sparse import Sparse
+from ...runtime.errors import require_at_most
+from ...runtime.findings import Finding, note
+from ...runtime.parallel import blocks
 from ...study.association import associations
 from ...study.design import Design
 from ...study.design_checks import require_no_lone_samples
 from ...study.encoding import codes
+from ...study.size import Size
 from ...study.table import Scale, Table
-from ..controls import locate_controls, require_enough_controls, select_controls
+from ..controls import MOST_WANTED, locate_controls, require_enough_controls, select_controls
 from ..step import Correction
 
 PERCENTILE_LIMIT = 0.005
@@ -42,18 +46,19 @@ def percentile_adjusted(
     return quantile((p - extra_zeros) / (1 - extra_zeros), *wanted)
 
 
-def _tamed(table: Table, features: np.ndarray) -> np.ndarray:
+def _tamed(table: Table, features: np.ndarray) -> Sparse:
     """Counts for the fit, with each feature's highest share of a sample cut to its second highest.
 
     The R package caps counts at a percentile, which also flattens deep samples and small groups.
     """
-    counts, depths = table.values.take(features, axis=1), table.values.sum(axis=1)
-    for part in blocks(len(features), len(counts)):
-        shares = counts[:, part] / depths[:, None]
-        second = np.partition(shares, -2, axis=0)[-2]
+    counts, depths = table.detections.take_features(features), table.values.totals
+
+    def tame(_: slice, block: np.ndarray) -> np.ndarray:
+        second = np.partition(block / depths[:, None], -2, axis=0)[-2]
         limits = np.where(second > 0, np.ceil(np.outer(depths, second) - 1e-6), np.inf)
-        np.minimum(counts[:, part], limits, out=counts[:, part])
-    return counts
+        return np.minimum(block, limits)
+
+    return counts.by_feature_blocks(tame, blocks(len(features), len(depths)))
 
 
 @dataclass(eq=False)
@@ -65,7 +70,6 @@ class RuvIiiNb(Correction):
     takes = frozenset({Scale.COUNTS})
     models_counts = True
     needs = frozenset({"replicates"})
-    working_copies = 3
 
     controls: Sequence[str] | None = None
     n_factors: int | None = None
@@ -76,6 +80,16 @@ class RuvIiiNb(Correction):
     zero_inflation: bool = False
     batch_dispersions: bool = False
 
+    def memory(self, size: Size) -> float:
+        fitted = int(np.count_nonzero(size.detected > 1))
+        coefficients = (
+            8
+            * fitted
+            * (4 * size.replicate_groups + 100 * (1 + size.batches * self.batch_dispersions))
+        )
+        controls = 40 * size.samples * (len(self.controls or ()) or min(fitted, MOST_WANTED))
+        return coefficients + controls + 6 * (size.sparse if self.keep_zeros else size.dense)
+
     def _choose(self, table: Table, replicates: pd.Series) -> tuple[np.ndarray, int]:
         """The controls' positions, and the number of factors."""
         degrees = len(replicates) - replicates.nunique()
@@ -83,7 +97,7 @@ class RuvIiiNb(Correction):
         require_at_most("n_factors", self.n_factors or 1, degrees, because)
         named = select_controls(table, replicates).index if self.controls is None else self.controls
         controls = locate_controls(table, named)
-        controls = controls[np.ptp(table.values[:, controls], axis=0) > 0]
+        controls = controls[table.values.take_features(controls).varies()]
         count = self.n_factors or max(
             min(MOST_DEFAULT_FACTORS, degrees // 4, len(controls) // 10), 1
         )
@@ -105,12 +119,12 @@ class RuvIiiNb(Correction):
             self.robust,
             self.zero_inflation,
         )
-        factors = fit_factors(_tamed(table, self.controls_), options, count)
+        factors = fit_factors(_tamed(table, self.controls_).dense(), options, count)
         because = "the controls vary in only that many ways among replicates"
         require_at_most("n_factors", count, factors.values.shape[1], because)
 
         # One detection cannot be told from its sample's factors.
-        self.fitted_ = np.count_nonzero(table.values, axis=0) > 1
+        self.fitted_ = table.values.detected() > 1
         counts = _tamed(table, np.flatnonzero(self.fitted_))
         features = fit_given_factors(Problem.of(counts, options, factors.values, factors.loadings))
         self.batches_, self.groups_ = batches, options.groups
@@ -119,7 +133,7 @@ class RuvIiiNb(Correction):
         self.converged_, self.features_converged_ = factors.converged, features.converged
 
         # Rotate to uncorrelated factors in order of the variation that they explain.
-        loadings, detected = features.coefficients[-count:], (counts > 0).mean(axis=0)
+        loadings, detected = features.coefficients[-count:], counts.detected() / len(batches)
         variation, rotation = np.linalg.eigh(loadings * detected @ loadings.T)
         rotation = rotation[:, ::-1] * axis_signs(factors.values @ rotation[:, ::-1])
         rotation[:, 0] *= np.sign(rotation[:, 0] @ loadings @ detected) or 1  # It rises with depth.
@@ -133,27 +147,26 @@ class RuvIiiNb(Correction):
         covariates = np.column_stack([np.ones(len(self.factors_)), self.factors_])
         return Model(self.groups_, covariates, np.zeros(len(covariates)))
 
-    def _transform(self, table: Table, design: Design) -> np.ndarray:
+    def _transform(self, table: Table, design: Design) -> Matrix:
         model, columns = self.model, np.flatnonzero(self.fitted_)
         steadiest = self.dispersions_[self.dispersions_.mean(axis=1).argmin()]
-        adjusted = np.array(table.values)
 
-        def adjust(part: slice) -> None:
-            counts, coefficients = table.values[:, columns[part]], self.coefficients_[:, part]
+        def adjust(part: slice, counts: np.ndarray) -> np.ndarray:
+            coefficients = self.coefficients_[:, part]
             rows, features = np.nonzero(counts > 0 if self.keep_zeros else counts >= 0)
             average = np.exp(coefficients[: model.n_groups] + coefficients[model.n_groups])
             dispersions = self.dispersions_[:, part][self.batches_[rows], features]
-            adjusted[rows, columns[part][features]] = percentile_adjusted(
+            counts[rows, features] = percentile_adjusted(
                 counts[rows, features],
                 (model.means(coefficients)[rows, features], dispersions),
                 (average[self.groups_[rows], features], steadiest[part][features]),
                 self.extra_zeros_[part][features],
             )
+            return counts
 
-        pmap(adjust, model.feature_blocks(len(columns)))
-        emptied = ~adjusted.any(axis=1)
-        adjusted[emptied] = table.values[emptied]
-        return adjusted
+        fitted = table.detections.take_features(columns)
+        adjusted = fitted.by_feature_blocks(adjust, model.feature_blocks(len(columns)))
+        return table.detections.with_features(columns, adjusted)
 
     def feature_statistics(self, feature_ids: pd.Index) -> pd.DataFrame:
         """Coefficients are natural logs, and loadings are per standard deviation of the factor."""
@@ -170,19 +183,14 @@ class RuvIiiNb(Correction):
         is_control = np.isin(np.arange(len(frame)), self.controls_)
         return frame.assign(control=np.where(is_control, "yes", "no"))
 
-    def notes(self) -> list[str]:
-        ending = "converged" if self.converged_ else "did NOT converge"
-        notes = [
-            f"The fit of {counted(self.factors_.shape[1], 'factor')} to "
-            f"{counted(len(self.controls_), 'control')} {ending} in {self.sweeps_} sweeps "
-            f"(last change {self.change_:.1e})."
-            + ("" if self.converged_ else " Use fewer factors.")
-        ]
+    def findings(self) -> list[Finding]:
+        fit = {"factors": self.factors_.shape[1], "controls": len(self.controls_)}
+        ending = {"converged": self.converged_, "sweeps": self.sweeps_, "change": self.change_}
+        found = [note("factor-fit", **fit, **ending)]
         if stalled := int((~self.features_converged_).sum()):
-            notes.append(f"The coefficients of {counted(stalled, 'feature')} did not converge.")
-        return notes + [
-            f"Factor W{number + 1} follows the replicate groups (adjusted R² {share:.2f}), so "
-            "removing it may remove biology. Use fewer factors, or better controls."
+            found.append(note("features-not-converged", features=stalled))
+        return found + [
+            note("factor-follows-groups", factor=number + 1, share=float(share))
             for number, share in enumerate(self.group_r_squared_)
             if share > FOLLOWS_GROUPS
         ]

@@ -1,17 +1,19 @@
 """Iteratively reweighted surrogate variable analysis (Leek and Storey 2008)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import fdtrc, ndtri
 
+from ...numerics.centred import Centred
+from ...numerics.matrix import Rule
 from ...numerics.pca import principal_components
 from ...runtime.errors import InputError, name_some, require_at_most
-from ...runtime.parallel import fill_rows, matmul
 from ...study.design import Design
 from ...study.encoding import centred_basis
+from ...study.size import Size, components_memory
 from ...study.table import Table
-from ..step import Correction
+from ..step import LogScaleCorrection, subtracting
 
 ITERATIONS = 5
 NULL_TAIL = 0.8
@@ -40,7 +42,7 @@ def _f_test(gain: np.ndarray, degrees: int, left: np.ndarray, left_degrees: int)
 
 
 @dataclass(eq=False)
-class Sva(Correction):
+class Sva(LogScaleCorrection):
     """Surrogates are components of the features that follow them and not the protected columns."""
 
     name = "sva"
@@ -48,11 +50,13 @@ class Sva(Correction):
     needs = frozenset({"protect"})
     protects = True
     after = ("clr",)
-    working_copies = 3.5
 
     n_factors: int = 3
 
-    def _surrogates(self, values: np.ndarray) -> np.ndarray:
+    def memory(self, size: Size) -> float:
+        return components_memory(size)
+
+    def _surrogates(self, values: Centred) -> np.ndarray:
         scores = principal_components(values, self.n_factors, TOLERANCE).scores
         require_at_most("n_factors", self.n_factors, scores.shape[1], "no more variation is left")
         return scores / np.linalg.norm(scores, axis=0)
@@ -66,27 +70,26 @@ class Sva(Correction):
             )
         spare = size - 1 - model.shape[1]
         require_at_most("n_factors", count, spare - 1, "the protected columns leave no more room")
-        varies = np.ptp(table.values, axis=0) > 0
-        centred = table.values[:, varies]
-        centred -= centred.mean(axis=0)
-        totals, on_model = np.einsum("ij,ij->j", centred, centred), matmul(model.T, centred)
-        work = centred - matmul(model, on_model)
-        factors = self._surrogates(work)
+        varies = table.values.varies()
+        centred = Centred(table.values, table.values.means(), 1.0 * varies)
+        totals = table.values.squares_about(centred.means)[varies]
+        factors = self._surrogates(replace(centred, removed=model))
         for _ in range(ITERATIONS):
             basis = np.linalg.qr(np.hstack([factors, model]))[0]
-            squares = np.square(matmul(basis.T, centred))
+            squares = np.square(centred.transposed_times(basis)[varies].T)
             hidden, known = squares[:count].sum(axis=0), squares[count:].sum(axis=0)
             p_known = _f_test(known, model.shape[1], totals - hidden - known, spare - count)
             p_hidden = _f_test(hidden, count, totals - hidden, size - 1 - count)
-            weights = local_false_discovery_rates(p_known)
-            weights *= 1 - local_false_discovery_rates(p_hidden)
+            weights = np.zeros(len(varies))
+            weights[varies] = local_false_discovery_rates(p_known)
+            weights[varies] *= 1 - local_false_discovery_rates(p_hidden)
             if np.count_nonzero(weights > 1e-8) <= count:
                 raise InputError(
                     f"SVA degenerates here: no feature both follows a hidden factor and is free of "
                     f"{name_some(protect.columns)}, so every weight is zero. Protect columns that "
                     "affect fewer features, or use `ruv-s`, `ruv-iii-nb` or a known batch column."
                 )
-            factors = self._surrogates(np.multiply(centred, weights, out=work))
+            factors = self._surrogates(replace(centred, weights=weights))
 
         beyond_model = factors - model @ (model.T @ factors)
         if np.linalg.svd(beyond_model, compute_uv=False).min() < 0.05:
@@ -95,9 +98,7 @@ class Sva(Correction):
                 "Lower `n_factors`."
             )
         self.factors_ = factors
-        self.loadings_ = matmul(np.linalg.pinv(beyond_model), table.values) * varies
+        self.loadings_ = table.values.weighted_sums(np.linalg.pinv(beyond_model)) * varies
 
-    def _transform(self, table: Table, design: Design) -> np.ndarray:
-        return fill_rows(
-            table.shape, lambda rows: table.values[rows] - self.factors_[rows] @ self.loadings_
-        )
+    def _rule(self, table: Table, design: Design) -> Rule:
+        return subtracting(self.factors_, self.loadings_)

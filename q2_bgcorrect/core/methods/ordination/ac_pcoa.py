@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.linalg
 
-from ...numerics.eigen import LARGEST_BASIS, SPARE_VECTORS, axis_signs, block_lanczos
+from ...numerics.eigen import axis_signs
 from ...numerics.gower import NEGLIGIBLE_EIGENVALUE, Gower, project
 from ...runtime.errors import InputError, counted, require_at_most
 from ...runtime.parallel import fill_rows, matmul
 from ...runtime.progress import Progress
 from ...runtime.resources import require_memory
 from .kernels import Kernel
+from .krylov import LARGEST_BASIS, SPARE_VECTORS, block_lanczos
 from .penalty import Pencil
 
 SAMPLES_PER_VECTOR = 50  # With fewer samples for each starting vector, a full solution is faster.

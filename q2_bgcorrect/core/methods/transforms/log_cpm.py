@@ -1,13 +1,15 @@
 """Log counts per million, as edgeR computes them (Robinson et al. 2010)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from ...runtime.parallel import fill_rows
+from ...numerics.matrix import Matrix
 from ...study.design import Design
-from ...study.table import Scale, Table, close
+from ...study.table import Scale, Table
 from ..step import Transform
+from ..stored_form import Stored
 
 
 @dataclass(eq=False)
@@ -18,17 +20,16 @@ class LogCpm(Transform):
     citations = ("robinson2010",)
     takes = frozenset({Scale.COUNTS})
     log_base = 2.0
+    stored_form: ClassVar = {"prior_share": Stored("prior_share_", float)}
 
     prior_count: float = 2.0
 
     def _fit(self, table: Table, design: Design) -> None:
-        self.prior_share_ = float(self.prior_count * table.shape[0] / table.values.sum())
+        self.prior_share_ = float(self.prior_count * table.shape[0] / table.values.totals.sum())
 
-    def _transform(self, table: Table, design: Design) -> np.ndarray:
-        def logarithms(rows: slice) -> np.ndarray:
-            shares = close(table.values[rows])
-            shares += self.prior_share_
-            shares *= 1e6 / (1 + 2 * self.prior_share_)
-            return np.log2(shares, out=shares)
-
-        return fill_rows(table.shape, logarithms)
+    def _transform(self, table: Table, design: Design) -> Matrix:
+        gain = 1e6 / (1 + 2 * self.prior_share_)
+        return table.detections.mapped(
+            lambda reads, total: np.log2((reads / total + self.prior_share_) * gain),
+            np.where(table.values.totals > 0, table.values.totals, 1),
+        )

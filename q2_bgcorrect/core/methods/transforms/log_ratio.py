@@ -6,11 +6,13 @@ from typing import ClassVar
 
 import numpy as np
 
+from ...numerics.matrix import Matrix
+from ...numerics.sparse import Sparse
 from ...runtime.errors import InputError
-from ...runtime.parallel import blocks, fill_rows, pmap
 from ...study.design import Design
-from ...study.table import Scale, Table, close
+from ...study.table import Scale, Table
 from ..step import Transform
+from ..stored_form import Stored
 
 PSEUDOCOUNT_SHARE = 0.65
 
@@ -25,8 +27,8 @@ class Proportions(Transform):
     def _fit(self, table: Table, design: Design) -> None:
         pass
 
-    def _transform(self, table: Table, design: Design) -> np.ndarray:
-        return close(table.values)
+    def _transform(self, table: Table, design: Design) -> Matrix:
+        return table.detections.closed()
 
 
 @dataclass(eq=False)
@@ -40,6 +42,7 @@ class Log(Transform):
     name = "log"
     citations: ClassVar[tuple[str, ...]] = ("briscoe2022",)
     log_base = math.e
+    stored_form: ClassVar = {"pseudocount": Stored("pseudocount_", float)}
 
     pseudocount: float | None = None
 
@@ -53,27 +56,21 @@ class Log(Transform):
                 "Leave it unset, or give a value near the smallest proportion, "
                 f"{_smallest_proportion(table):.2g}."
             )
-        if self.pseudocount == 0 and not table.values.all():
+        if self.pseudocount == 0 and table.values.density < 1:
             raise InputError(
                 "The table has zeros, which have no logarithm. "
                 "Give a pseudocount above 0, or leave it unset."
             )
         self.pseudocount_ = self.pseudocount
 
-    def _transform(self, table: Table, design: Design) -> np.ndarray:
-        in_reads = self.pseudocount is not None and table.scale is Scale.COUNTS
-
-        def logarithms(rows: slice) -> np.ndarray:
-            values = table.values[rows]
-            shifted = close(values + self.pseudocount_) if in_reads else close(values)
-            if not in_reads:
-                shifted += self.pseudocount_
-            return self._finish(np.log(shifted, out=shifted))
-
-        return fill_rows(table.shape, logarithms)
-
-    def _finish(self, logarithms: np.ndarray) -> np.ndarray:
-        return logarithms
+    def _transform(self, table: Table, design: Design) -> Sparse:
+        added, totals = self.pseudocount_, table.values.totals
+        if self.pseudocount is not None and table.scale is Scale.COUNTS:
+            padded = totals + added * table.shape[1]
+            return table.detections.mapped(lambda x, total: np.log((x + added) / total), padded)
+        return table.detections.mapped(
+            lambda x, total: np.log(x / total + added), np.where(totals > 0, totals, 1)
+        )
 
 
 @dataclass(eq=False)
@@ -83,15 +80,12 @@ class Clr(Log):
     name = "clr"
     citations = ("aitchison1982", "briscoe2022")
 
-    def _finish(self, logarithms: np.ndarray) -> np.ndarray:
-        logarithms -= logarithms.mean(axis=1, keepdims=True)
-        return logarithms
+    def _transform(self, table: Table, design: Design) -> Sparse:
+        above_floors = super()._transform(table, design)
+        return Sparse(above_floors.stored, -above_floors.by_sample(np.add) / table.shape[1])
 
 
 def _smallest_proportion(table: Table) -> float:
-    def smallest(rows: slice) -> float:
-        values = table.values[rows]
-        least = np.where(values > 0, values, np.inf).min(axis=1)
-        return (least / values.sum(axis=1)).min()
-
-    return float(min(pmap(smallest, blocks(*table.shape))))
+    filled = table.detections.lengths > 0
+    least = table.detections.by_sample(np.minimum)
+    return float((least[filled] / table.values.totals[filled]).min())

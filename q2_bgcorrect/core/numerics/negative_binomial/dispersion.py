@@ -8,17 +8,31 @@ import scipy.sparse
 from scipy.special import gammaln
 
 from ...runtime.parallel import blocks, pmap
-from .glm import Cells, Fit, Model
+from ..matrix import Matrix
+from .glm import Fit, Model, Observations
 
-GRID = 0.1 * 2.0 ** np.arange(-10, 11)
-POINTS_PER_STEP = 50
 PRIOR_DEGREES = 10
 TREND_SPAN = 0.25
-FIRST_GUESS = 0.3
-LEAST_READS = 5  # With fewer, a feature says nothing of its dispersion.
 
 
-def _count_terms(cells: Cells, grid: np.ndarray) -> np.ndarray:
+@dataclass(frozen=True)
+class Grid:
+    """The dispersions that are tried. Each is twice the last, and their number is odd."""
+
+    smallest: float = 0.1 / 1024
+    size: int = 21
+    points_per_step: int = 50  # Of the spline on which the best is sought.
+    first_guess: float = 0.3
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.smallest * 2.0 ** np.arange(self.size)
+
+
+GRID = Grid()
+
+
+def _count_terms(cells: Observations, grid: np.ndarray) -> np.ndarray:
     """Features x grid: the terms without the mean. Each distinct count is evaluated once."""
     samples, features = np.nonzero(cells.counts)
     distinct, inverse = np.unique(cells.counts[samples, features], return_inverse=True)
@@ -31,17 +45,14 @@ def _count_terms(cells: Cells, grid: np.ndarray) -> np.ndarray:
 
 
 def profile(
-    cells: Cells, means: np.ndarray, adjust_for: Model | None, grid: np.ndarray = GRID
+    cells: Observations, means: np.ndarray, adjust_for: Model | None, grid: Grid = GRID
 ) -> np.ndarray:
-    """Features x grid: the log-likelihood at these means, less half the log information.
-
-    The grid has an odd number of points.
-    """
+    """Features x grid: the log-likelihood at these means, less half the log information."""
     counts = cells.weigh(np.array(cells.counts))
-    result = _count_terms(cells, grid) + (counts * np.log(means)).sum(axis=0)[:, None]
+    result = _count_terms(cells, grid.values) + (counts * np.log(means)).sum(axis=0)[:, None]
     spread, work = np.empty_like(means), np.empty_like(means)
     adjustments = []
-    for place, (column, dispersion) in enumerate(zip(result.T, grid, strict=True)):
+    for place, (column, dispersion) in enumerate(zip(result.T, grid.values, strict=True)):
         np.add(means, 1 / dispersion, out=spread)
         spread *= dispersion
         np.log(spread, out=work)
@@ -63,14 +74,14 @@ def _spline(n_points: int, per_step: int) -> np.ndarray:
     return CubicSpline(np.arange(n_points), np.eye(n_points))(fine).T
 
 
-def maximise(profiles: np.ndarray, grid: np.ndarray = GRID) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's best dispersion, and the height there. The grid must double at each step."""
-    spline = _spline(len(grid), POINTS_PER_STEP)
+def maximise(profiles: np.ndarray, grid: Grid = GRID) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's best dispersion, and the height there."""
+    spline = _spline(grid.size, grid.points_per_step)
     places, heights = np.empty(len(profiles)), np.empty(len(profiles))
     for rows in blocks(len(profiles), spline.shape[1]):
         curves = profiles[rows] @ spline
         places[rows], heights[rows] = curves.argmax(axis=1), curves.max(axis=1)
-    return grid[0] * 2 ** (places / POINTS_PER_STEP), heights
+    return grid.smallest * 2 ** (places / grid.points_per_step), heights
 
 
 def shrink_to_trend(profiles: np.ndarray, abundances: np.ndarray, degrees: float) -> np.ndarray:
@@ -91,12 +102,12 @@ def shrink_to_trend(profiles: np.ndarray, abundances: np.ndarray, degrees: float
 
 
 def fit_features(
-    model: Model, counts: np.ndarray, dispersions: np.ndarray, start: np.ndarray | None = None
+    model: Model, counts: Matrix, dispersions: np.ndarray, start: np.ndarray | None = None
 ) -> Fit:
     """Fit every column of `counts`. Dispersions are per feature."""
 
     def fit(part: slice) -> Fit:
-        cells = Cells(np.ascontiguousarray(counts[:, part]), dispersions[part])
+        cells = Observations(counts.feature_block(part), dispersions[part])
         return model.fit(cells, None if start is None else start[:, part])
 
     return Fit.join(pmap(fit, model.feature_blocks(counts.shape[1])))
@@ -109,18 +120,25 @@ class Profiles:
 
 
 def profile_features(
-    model: Model, counts: np.ndarray, earlier: Profiles | None = None, adjust: bool = True
+    model: Model,
+    counts: Matrix,
+    earlier: Profiles | None = None,
+    adjust: bool = True,
+    grid: Grid = GRID,
 ) -> Profiles:
     """Fit the means, at the `earlier` profiles' best dispersions, and profile the dispersions.
 
     Means and dispersions are orthogonal, so a second round is as good as a fit at every point.
     """
-    guess = maximise(earlier.values)[0] if earlier else np.full(counts.shape[1], FIRST_GUESS)
+    guess = np.full(counts.shape[1], grid.first_guess)
+    if earlier:
+        guess = maximise(earlier.values, grid)[0]
     fit = fit_features(model, counts, guess, earlier.coefficients if earlier else None)
 
     def curves(part: slice) -> np.ndarray:
-        cells = Cells(np.ascontiguousarray(counts[:, part]), guess[part])
-        return profile(cells, model.means(fit.coefficients[:, part]), model if adjust else None)
+        cells = Observations(counts.feature_block(part), guess[part])
+        means = model.means(fit.coefficients[:, part])
+        return profile(cells, means, model if adjust else None, grid)
 
     return Profiles(
         fit.coefficients, np.vstack(pmap(curves, model.feature_blocks(counts.shape[1])))

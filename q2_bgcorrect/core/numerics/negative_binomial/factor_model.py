@@ -14,10 +14,11 @@ from scipy.special import xlogy
 
 from ...runtime.parallel import imap, pmap
 from ...runtime.progress import Progress
-from ..linear import group_residuals
+from ..centred import Centred, group_basis
+from ..matrix import Dense, Matrix
 from ..pca import principal_components
-from .dispersion import FIRST_GUESS, profile, shrink_to_trend
-from .glm import MOST_STEPS, Cells, Fit, Model, Prior
+from .dispersion import GRID, profile, shrink_to_trend
+from .glm import MOST_STEPS, Fit, Model, Observations, Prior
 from .quantiles import zero_probability
 
 MOST_SWEEPS = 500
@@ -60,7 +61,7 @@ def _deviance_residuals(counts: np.ndarray, means: np.ndarray, phi: np.ndarray) 
 class Problem:
     """Some features' counts, given the factors. These are centred, with unit variance."""
 
-    counts: np.ndarray
+    counts: Matrix
     options: Options
     model: Model
     centre: np.ndarray  # Of the loadings' prior.
@@ -68,7 +69,7 @@ class Problem:
 
     @classmethod
     def of(
-        cls, counts: np.ndarray, options: Options, factors: np.ndarray, loadings: np.ndarray
+        cls, counts: Matrix, options: Options, factors: np.ndarray, loadings: np.ndarray
     ) -> "Problem":
         """The controls' loadings give a normal prior, without which a rare feature's run away."""
         covariates = np.column_stack([np.ones(len(factors)), factors])
@@ -81,14 +82,14 @@ class Problem:
         shared = self.model.covariates @ self.centre[:, 0]
         n_groups, n_features = self.model.n_groups, self.counts.shape[1]
         coefficients = np.vstack([np.zeros((n_groups, 1)), self.centre]).repeat(n_features, axis=1)
-        coefficients[n_groups] = np.log(self.counts.sum(axis=0) / np.exp(shared).sum())
-        dispersions = np.full((self.options.batches.max() + 1, n_features), FIRST_GUESS)
+        coefficients[n_groups] = np.log(self.counts.feature_sums() / np.exp(shared).sum())
+        dispersions = np.full((self.options.batches.max() + 1, n_features), GRID.first_guess)
         extra_zeros = np.full(n_features, 0.1 * self.options.zero_inflation)
         return Features(coefficients, dispersions, extra_zeros, np.zeros(n_features, bool))
 
-    def cells(self, features: Features, part: slice) -> tuple[Cells, np.ndarray, np.ndarray]:
+    def cells(self, features: Features, part: slice) -> tuple[Observations, np.ndarray, np.ndarray]:
         """A block's data, weights and prior; its means; and its next share of extra zeros."""
-        options, counts = self.options, np.ascontiguousarray(self.counts[:, part])
+        options, counts = self.options, self.counts.feature_block(part)
         phi, extra = features.dispersions[:, part], features.extra_zeros[part]
         phi = phi[options.batches] if len(phi) > 1 else phi[0]
         means, weights = self.model.means(features.coefficients[:, part]), None
@@ -108,7 +109,7 @@ class Problem:
         on_loadings = np.diag(np.arange(len(self.centre)) > 0)
         precision = self.precision + ridge[:, None, None] * on_loadings
         prior = Prior(max(options.lambda_b, 1e-6), self.centre, precision)
-        return Cells(counts, phi, weights, prior), means, extra
+        return Observations(counts, phi, weights, prior), means, extra
 
     def refit(self, features: Features, most_steps: int = MOST_STEPS) -> Features:
         def fit(part: slice) -> tuple[Fit, np.ndarray]:
@@ -139,7 +140,7 @@ class Problem:
 
         degrees = max(self.model.residual_degrees, 1) * sizes / len(batches)
         by_batch = zip(zip(*pmap(profiles, self._parts()), strict=True), degrees, strict=True)
-        totals = self.counts.sum(axis=0)
+        totals = self.counts.feature_sums()
         dispersions = [shrink_to_trend(np.vstack(parts), totals, df) for parts, df in by_batch]
         return replace(features, dispersions=np.array(dispersions))
 
@@ -189,7 +190,9 @@ def _first_factors(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Linear RUV-III on log counts: W is their projection on directions from within groups."""
     logs = np.log1p(counts)
-    loadings = principal_components(group_residuals(logs, groups), count, 1e-6).loadings
+    loadings = principal_components(
+        Centred.of(Dense(logs), group_basis(groups)), count, 1e-6
+    ).loadings
     padded = np.vstack([np.zeros(len(loadings)), loadings.T])
     if not loadings.size:
         return logs[:, :0], padded[1:]
@@ -214,7 +217,7 @@ def fit_factors(controls: np.ndarray, options: Options, count: int) -> Factors:
     factors, loadings = _first_factors(controls, options.groups, count)
     if factors.shape[1] < count:
         return Factors(factors, loadings, 0, np.inf)
-    problem = Problem.of(controls, options, factors, loadings)
+    problem = Problem.of(Dense(controls), options, factors, loadings)
     features, progress = problem.refit(problem.start()), Progress("RUV-III-NB factors")
     for sweep in range(MOST_SWEEPS):
         if sweep in DISPERSION_SWEEPS:
@@ -226,7 +229,7 @@ def fit_factors(controls: np.ndarray, options: Options, count: int) -> Factors:
         away = moved - factors @ (factors.T @ moved) / len(factors)
         change = float(np.sqrt(np.einsum("ji,jik,jk->", away, information, away)))
         factors, features = moved, replace(features, coefficients=coefficients)
-        problem = Problem.of(controls, options, factors, coefficients[-count:])
+        problem = Problem.of(Dense(controls), options, factors, coefficients[-count:])
         progress.update(f"sweep {sweep + 1}, change {change:.1e}")
         if change < TOLERANCE and sweep > DISPERSION_SWEEPS[-1]:
             break

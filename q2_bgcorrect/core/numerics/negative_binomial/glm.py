@@ -35,7 +35,7 @@ class Prior:
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class Observations:
     """What is known of a block of features. Each array broadcasts to samples x features."""
 
     counts: np.ndarray
@@ -43,17 +43,19 @@ class Cells:
     weights: np.ndarray | None = None
     prior: Prior = field(default_factory=Prior)
 
-    def take(self, features: np.ndarray) -> "Cells":
+    def take(self, features: np.ndarray) -> "Observations":
         prior = self.prior
         if prior.precision is not None:
             prior = Prior(prior.group_ridge, prior.centre, prior.precision[features])
         weights = None if self.weights is None else self.weights[:, features]
-        return Cells(self.counts[:, features], self.dispersions[..., features], weights, prior)
+        return Observations(
+            self.counts[:, features], self.dispersions[..., features], weights, prior
+        )
 
-    def of_samples(self, rows: np.ndarray) -> "Cells":
+    def of_samples(self, rows: np.ndarray) -> "Observations":
         weights = None if self.weights is None else self.weights[rows]
         dispersions = np.broadcast_to(self.dispersions, self.counts.shape)[rows]
-        return Cells(self.counts[rows], dispersions, weights, self.prior)
+        return Observations(self.counts[rows], dispersions, weights, self.prior)
 
     def weigh(self, values: np.ndarray) -> np.ndarray:
         """In place."""
@@ -170,7 +172,9 @@ class Model:
         gradient = np.vstack([prior.group_ridge * effects, on_slopes])
         return gradient, (gradient * np.vstack([effects, gaps])).sum(axis=0) / 2
 
-    def evaluate(self, cells: Cells, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def evaluate(
+        self, cells: Observations, coefficients: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The means, and the part of the penalised log-likelihood that depends on them."""
         terms = self.log_means(coefficients)
         means = np.exp(terms)
@@ -183,7 +187,7 @@ class Model:
         return means, cells.weigh(terms).sum(axis=0) - self._pull(coefficients, cells.prior)[1]
 
     def _newton_step(
-        self, cells: Cells, coefficients: np.ndarray, means: np.ndarray
+        self, cells: Observations, coefficients: np.ndarray, means: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The step, and the gain that it promises."""
         damping = means * cells.dispersions
@@ -214,7 +218,7 @@ class Model:
         return step / np.maximum(np.abs(step).max(axis=0) / LONGEST_STEP, 1)
 
     def fit(
-        self, cells: Cells, start: np.ndarray | None = None, most_steps: int = MOST_STEPS
+        self, cells: Observations, start: np.ndarray | None = None, most_steps: int = MOST_STEPS
     ) -> "Fit":
         """The objective is concave, and a step that lowers it is halved and tried again."""
         coefficients = self.start(cells.counts) if start is None else start.copy()

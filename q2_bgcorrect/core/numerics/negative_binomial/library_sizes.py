@@ -1,8 +1,12 @@
 """Effective library sizes, by the trimmed mean of log ratios."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
-from ...runtime.parallel import pmap
+from ...runtime.parallel import blocks, pmap
+from ..matrix import Matrix
 
 RATIO_TRIM, ABUNDANCE_TRIM = 0.3, 0.05
 
@@ -14,28 +18,36 @@ def _untrimmed(values: np.ndarray, share: float) -> np.ndarray:
     return (ranks >= cut + 1) & (ranks <= len(values) - cut)
 
 
-def tmm_factors(counts: np.ndarray) -> np.ndarray:
+def tmm_factors(counts: Matrix) -> np.ndarray:
     """The trimmed mean of log ratios to a typical sample (Robinson and Oshlack 2010)."""
-    counts = counts[:, counts.any(axis=0)]
-    totals = np.maximum(counts.sum(axis=1), 1)
-    quartiles = np.quantile(counts, 0.75, axis=1) / totals
+    counts = counts.take_features(np.flatnonzero(counts.feature_sums()))
+    totals = np.maximum(counts.totals, 1)
+
+    def by_sample(of_block: Callable[[slice, np.ndarray], Any]) -> np.ndarray:
+        parts = blocks(*counts.shape)
+        return np.concatenate(pmap(lambda rows: of_block(rows, counts.row_block(rows)), parts))
+
+    quartiles = by_sample(lambda _, block: np.quantile(block, 0.75, axis=1)) / totals
     if np.median(quartiles) > 0:
         typical = np.abs(quartiles - quartiles.mean()).argmin()
     else:
-        typical = np.sqrt(counts).sum(axis=1).argmax()
+        typical = by_sample(lambda _, block: np.sqrt(block).sum(axis=1)).argmax()
+    (reference,) = counts.row_block(slice(typical, typical + 1))
 
-    def log_factor(sample: int) -> float:
-        both = (counts[sample] > 0) & (counts[typical] > 0)
-        own, other = (counts[row, both] / totals[row] for row in (sample, typical))
+    def log_factor(sample: np.ndarray, total: float) -> float:
+        both = (sample > 0) & (reference > 0)
+        own, other = sample[both] / total, reference[both] / totals[typical]
         ratios = np.log2(own / other)
-        variances = (1 / own - 1) / totals[sample] + (1 / other - 1) / totals[typical]
-        kept = _untrimmed(ratios, RATIO_TRIM) & _untrimmed(np.log2(own * other), ABUNDANCE_TRIM)
+        variances = (1 / own - 1) / total + (1 / other - 1) / totals[typical]
+        # Ranking the counts keeps ties, which logarithms break differently on each processor.
+        kept = _untrimmed(sample[both] / reference[both], RATIO_TRIM)
+        kept &= _untrimmed(sample[both] * reference[both], ABUNDANCE_TRIM)
         kept &= variances > 0
         return np.average(ratios[kept], weights=1 / variances[kept]) if kept.any() else 0.0
 
-    logs = np.array(pmap(log_factor, range(len(counts))))
+    logs = by_sample(lambda rows, block: list(map(log_factor, block, totals[rows])))
     return 2 ** (logs - logs.mean())
 
 
-def library_sizes(counts: np.ndarray) -> np.ndarray:
-    return np.maximum(counts.sum(axis=1), 1) * tmm_factors(counts)
+def library_sizes(counts: Matrix) -> np.ndarray:
+    return np.maximum(counts.totals, 1) * tmm_factors(counts)

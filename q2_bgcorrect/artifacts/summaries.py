@@ -1,0 +1,58 @@
+"""Stored summaries and scores, as the reports take them.
+
+Those of format version 1 have their findings only in words, and gain the data here.
+"""
+
+from dataclasses import dataclass, field
+
+from qiime2.plugin import Plugin
+
+from ..core.evaluate.design_check import Advice
+from ..core.evaluate.verdict import Comparison, judge
+from ..core.runtime.errors import InputError
+from ..core.runtime.findings import Severity
+from .frames import QuotedRowsFormat, rows_to_frame
+
+SUMMARY_COLUMNS = ["item", "value", "kind", "severity", "figures"]
+VERSION_1_ADVICE = {
+    "do not correct: the batches share almost no features": Advice.DISJOINT,
+    "do not correct: batch and phenotype cannot be told apart": Advice.CONFOUNDED,
+    "do not correct: there is no detectable batch effect": Advice.NO_EFFECT,
+    "put batch in the model: there are too few samples to test it": Advice.TOO_FEW,
+    "put batch in the model": Advice.MODEL,
+    "correct": Advice.CORRECT,
+}
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A `FitSummary`."""
+
+    warnings: list[str] = field(default_factory=list)
+    remarks: list[tuple[str, str]] = field(default_factory=list)  # The other items and values.
+    protected: bool = False  # Whether the correction was given protected columns.
+
+
+def _summary(file: QuotedRowsFormat) -> Summary:
+    rows = rows_to_frame(file)
+    if list(rows.columns) == SUMMARY_COLUMNS[:2]:
+        rows = rows.assign(kind=rows["item"], severity=rows["item"])
+    elif list(rows.columns) != SUMMARY_COLUMNS:
+        raise InputError("`summary` must come from the action that corrected the table.")
+    warned = rows["severity"] == Severity.WARNING.value
+    remarks = list(zip(rows["item"][~warned], rows["value"][~warned], strict=True))
+    return Summary(list(rows["value"][warned]), remarks, "protected" in set(rows["kind"]))
+
+
+def _comparison(file: QuotedRowsFormat) -> Comparison:
+    scores = rows_to_frame(file)
+    if "recommended" not in scores:
+        raise InputError("`scores` must come from compare.")
+    if "advice_kind" not in scores:
+        scores["advice_kind"] = VERSION_1_ADVICE[scores["advice"][0]].value
+    return judge(scores)
+
+
+def register(plugin: Plugin) -> None:
+    plugin.register_transformer(_summary)
+    plugin.register_transformer(_comparison)
