@@ -28,7 +28,7 @@ setup(
         "scipy>=1.10",
         "threadpoolctl>=3.0",
     ],
-    extras_require={"test": ["pytest>=7", "pytest-xdist", "playwright"]},
+    extras_require={"test": ["pytest>=7", "pytest-xdist", "hypothesis", "playwright"]},
     entry_points={"qiime2.plugins": ["q2-bgcorrect=q2_bgcorrect.plugin_setup:plugin"]},
     zip_safe=False,
 )

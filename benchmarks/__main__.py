@@ -5,10 +5,10 @@ import csv
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import evidence, interfaces, peers, targets
+from . import evidence, interfaces, peers, sparse, targets
 from .inputs import SIZES
 
-SUITES = ("interfaces", "peers", "targets", "evidence")
+SUITES = ("interfaces", "peers", "sparse", "targets", "evidence")
 
 
 def rows_of(suite: str, options: argparse.Namespace) -> Iterator[dict[str, object]]:
@@ -19,6 +19,8 @@ def rows_of(suite: str, options: argparse.Namespace) -> Iterator[dict[str, objec
         return interfaces.measure(options.folder, options.sizes, options.through, wanted)
     if suite == "peers":
         return peers.measure(options.sizes, wanted)
+    if suite == "sparse":
+        return sparse.measure(options.folder, wanted)
     jobs = (targets if suite == "targets" else evidence).JOBS
     return (row for job in jobs if wanted(job.__name__) for row in job())
 
@@ -28,7 +30,7 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all by default")
     parser.add_argument("--sizes", nargs="+", choices=list(SIZES), default=list(SIZES))
     parser.add_argument("--through", nargs="+", choices=["api", "cli"], default=["api", "cli"])
-    parser.add_argument("--only", nargs="+", help="names of actions or jobs")
+    parser.add_argument("--only", nargs="+", help="names of actions, jobs or sparse tables")
     parser.add_argument("--folder", type=Path, default=Path("bench-output"))
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):

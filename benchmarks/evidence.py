@@ -45,7 +45,7 @@ def default_recipe() -> Rows:
                     corrected = recipe.fit_abundances(table, design)
                     row = pd.Series(scorer.measure(scorer.yardstick.part(corrected)))
                     figures = {key: round(row[key], 4) for key in SHOWN}
-                    flags = ", ".join(verdict.flags(before, row))
+                    flags = ", ".join(verdict.Verdict.of(before, row).flags)
                     yield {"data": name, "recipe": recipe.name, **figures, "flags": flags}
 
 
@@ -69,15 +69,14 @@ def colorectal_cancer() -> Rows:
         ):
             step = Recipe.named(recipe, control="control")
             with using_threads():
-                counts, kept = titration.titrate(table, design, [step], draws)
-                row = {"data": name, "recipe": recipe, "own": round(kept["associations"].mean(), 1)}
-                row["new"] = round(counts["new_associations"][counts["fraction"] == 1].mean(), 1)
+                means = titration.titrate(table, design, [step], draws).means.loc[recipe]
+                row = {"data": name, "recipe": recipe, **means[["own", "new"]].round(1)}
                 for model in ("forest", "extra-trees"):
                     row[model] = ""
                     if not step.uses_labels:
                         protocol = lodo.Protocol(model, restore=True)
                         frames = [
-                            lodo.predict_fold(recipe, [table], design, f, protocol)[0]
+                            lodo.predict_fold(recipe, [table], design, f, protocol).predictions
                             for f in held_out
                         ]
                         row[model] = round(score_predictions(pd.concat(frames))["value"].mean(), 3)
@@ -87,7 +86,7 @@ def colorectal_cancer() -> Rows:
 def stool_storage() -> Rows:
     """The workflow of Fachrul et al. 2022, on genera with over 4 CPM in 15% of the samples."""
     table, metadata = public("data/stool-storage")
-    table = table.take_features((table.proportions().values > 4e-6).mean(axis=0) >= 0.15)
+    table = table.take_features((table.proportions().values.dense() > 4e-6).mean(axis=0) >= 0.15)
     design = Design.from_metadata(
         metadata, table.sample_ids, batch="preservative", replicates="donor"
     )
@@ -95,12 +94,12 @@ def stool_storage() -> Rows:
     with using_threads():
         controls = list(select_controls(table, design.replicates).index)
         for name in ("clr", "clr+combat", "combat-seq", "clr+ruv-g", "clr+ruv-s", "ruv-iii-nb"):
-            recipe = Recipe.named(name, controls=controls, n_factors=7, pseudocount=1)
+            settings = {"controls": controls, "n_factors": 7} if "ruv" in name else {}
+            recipe = Recipe.named(name, **settings, **({"pseudocount": 1} if "clr" in name else {}))
             logs = replicates.natural_logs(recipe.fit_values(table, design))
             boxes = replicates.relative_log_expression(logs, table.sample_ids)
             found = replicates.silhouettes(logs, design.replicates, design.batch)
-            counts = recipe.abundances(table, design).values[first]
-            counts = counts[:, counts.any(axis=0)]
+            counts = recipe.abundances(table, design).take(first).observed().values
             tests = likelihood_ratio_tests(
                 counts, library_sizes(counts), design.take(first).batch, []
             )

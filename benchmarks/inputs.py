@@ -9,6 +9,9 @@ import numpy as np
 import pandas as pd
 import qiime2
 
+from q2_bgcorrect.core.methods.transforms.log_ratio import Clr
+from q2_bgcorrect.core.numerics.matrix import Dense
+from q2_bgcorrect.core.numerics.sparse import Sparse, stack_rows
 from q2_bgcorrect.core.study.simulate import Simulation, simulate_studies
 from q2_bgcorrect.core.study.table import Scale, Table
 
@@ -27,6 +30,45 @@ def simulation(size: str) -> Simulation:
     n_samples, n_features, n_batches, zeros, depth = SIZES[size]
     return simulate_studies(
         n_samples, n_features, n_batches, zeros=zeros, depth=depth, replicates=3, seed=2027
+    )
+
+
+def dense_clr(table: Table) -> Table:
+    """CLR values as an action reads them from an artifact."""
+    logs = Clr().fit_transform(table)
+    return logs.with_values(Dense(logs.values.dense()))
+
+
+def sparse_studies(
+    n_samples: int, n_features: int, n_batches: int, richness: int
+) -> tuple[Table, pd.DataFrame]:
+    """Counts with a long tail of rare features, and `richness` detections in every sample.
+
+    Prevalence falls as a power of a feature's rank. Each batch biases detection and abundance.
+    """
+    rng = np.random.default_rng(2027)
+    batch = np.sort(
+        rng.choice(n_batches, n_samples - 2 * n_batches, p=rng.dirichlet([3] * n_batches))
+    )
+    batch = np.sort(np.append(batch, np.arange(n_batches).repeat(2)))
+    is_case, baseline = rng.random(n_samples) < 0.5, (np.arange(n_features) + 30.0) ** -0.9
+    effects, rows = rng.normal(0, 0.5, n_features) * (rng.random(n_features) < 0.1), []
+    for code in range(n_batches):
+        bias = baseline * rng.lognormal(0, 0.7, n_features)
+        cumulative = np.cumsum(bias / bias.sum())
+        for case in is_case[batch == code]:
+            drawn = pd.unique(np.searchsorted(cumulative[:-1], rng.random(4 * richness)))
+            features = np.sort(drawn[:richness]).astype(np.int32)
+            shares = bias[features] * np.exp(rng.normal(case * effects[features], 1.2))
+            rows.append((features, 1.0 + rng.poisson(3e4 * shares / shares.sum())))
+    ids = pd.Index([f"sample-{number}" for number in range(n_samples)], name="sample-id")
+    names = pd.Index([rng.bytes(16).hex() for _ in range(n_features)])
+    columns = {
+        "study": [f"run-{code}" for code in batch],
+        "disease": np.where(is_case, "case", "control"),
+    }
+    return Table(Sparse(stack_rows(rows, n_features)), ids, names, Scale.COUNTS), pd.DataFrame(
+        columns, ids
     )
 
 

@@ -118,7 +118,7 @@ def _make(filename: str, size: str) -> None:
         studies = simulation(size)
         qiime2.Artifact.import_data("FeatureTable[Frequency]", studies.table).save("table.qza")
         qiime2.Metadata(studies.metadata).save("metadata.tsv")
-        totals = pd.Series(studies.table.values.sum(axis=0), studies.table.feature_ids)
+        totals = pd.Series(studies.table.values.feature_sums(), studies.table.feature_ids)
         controls = totals[studies.phenotype_effects == 0].nlargest(200).rename_axis("feature-id")
         qiime2.Metadata(controls.to_frame("reads")).save("controls.tsv")
 
@@ -138,7 +138,7 @@ def run_measured(command: list[str], folder: Path) -> tuple[float, float, str]:
             stream.seek(0)
         if status:
             raise RuntimeError(errors.read()[-600:])
-        return seconds, usage.ru_maxrss / 1e6, output.read()
+        return seconds, usage.ru_maxrss * 1024 / 1e9, output.read()
 
 
 def _in_process(folder: Path, *arguments: str) -> tuple[float, float, str]:

@@ -3,18 +3,17 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-import numpy as np
-
 from q2_bgcorrect.core.methods import registry
 from q2_bgcorrect.core.methods.differential import likelihood_ratio_tests
-from q2_bgcorrect.core.methods.transforms.log_ratio import Clr
+from q2_bgcorrect.core.methods.step import Step
 from q2_bgcorrect.core.numerics.distances import METRICS
+from q2_bgcorrect.core.numerics.matrix import Matrix
 from q2_bgcorrect.core.numerics.negative_binomial.library_sizes import library_sizes
 from q2_bgcorrect.core.study.design import Design
 from q2_bgcorrect.core.study.encoding import codes
-from q2_bgcorrect.core.study.table import Scale
+from q2_bgcorrect.core.study.table import Scale, Table
 
-from .inputs import simulation
+from .inputs import dense_clr, simulation
 from .timing import Comparison, clock, python_peer, r_peer
 
 INMOOSE = "from inmoose.pycombat import *; x = x.T.copy(); batch = list(batch.astype(int))"
@@ -80,8 +79,8 @@ def measure(sizes: list[str], wanted: Callable[[str], bool]) -> Iterator[dict[st
     steps = {**registry.transforms(), **registry.corrections()}
     for size in sizes:
         studies = simulation(size)
-        counts = studies.table.take_features(studies.table.values.any(axis=0))
-        logs = Clr().fit_transform(counts)
+        counts = studies.table.observed()
+        logs = dense_clr(counts)
         for name in filter(wanted, PEERS):
             design = Design.from_metadata(
                 studies.metadata,
@@ -97,14 +96,25 @@ def measure(sizes: list[str], wanted: Callable[[str], bool]) -> Iterator[dict[st
             elif name == "select-controls":
                 work = partial(_test_features, table.values, design)
             else:
-                work = partial(steps[name]().fit_transform, table, design)
+                work = partial(_run_step, steps[name](), table, design)
             peer, runner, setup, call, target = PEERS[name]
             columns = {"batch": codes(design.batch), "disease": codes(design.phenotype)}
             theirs = runner(
-                setup, call, x=table.values, age=studies.metadata["age"].to_numpy(), **columns
+                setup,
+                call,
+                x=table.values.dense(),
+                age=studies.metadata["age"].to_numpy(),
+                **columns,
             )
             yield {"size": size} | Comparison(name, clock(work).wall, peer, theirs, target).row()
 
 
-def _test_features(counts: np.ndarray, design: Design) -> None:
+def _run_step(step: Step, table: Table, design: Design) -> None:
+    """A log-scale result is made dense, as the peer's is."""
+    result = step.fit_transform(table, design)
+    if result.scale is Scale.UNCONSTRAINED:
+        result.values.dense()
+
+
+def _test_features(counts: Matrix, design: Design) -> None:
     likelihood_ratio_tests(counts, library_sizes(counts), design.phenotype, [])

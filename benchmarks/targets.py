@@ -35,7 +35,7 @@ from q2_bgcorrect.core.study.encoding import codes
 from q2_bgcorrect.core.study.simulate import simulate_studies
 from q2_bgcorrect.core.study.table import Scale, Table
 
-from .inputs import SHARED, public, write_reads
+from .inputs import SHARED, dense_clr, public, write_reads
 from .interfaces import QIIME, command_line, prepare, run_measured
 from .peers import INMOOSE
 from .timing import Comparison, clock, python_peer
@@ -50,10 +50,10 @@ def _fact(job: str, value: float, unit: str, target: str) -> dict[str, object]:
 
 def dense_table() -> Rows:
     studies = simulate_studies(5000, 5000, 10, zeros=0.3, depth=1e6, seed=11)
-    logs = Clr().fit_transform(studies.table)
+    logs = dense_clr(studies.table)
     design = Design.from_metadata(studies.metadata, logs.sample_ids, batch="study")
     theirs = python_peer(
-        INMOOSE, "pycombat_norm(x, batch)", x=logs.values, batch=codes(design.batch)
+        INMOOSE, "pycombat_norm(x, batch)", x=logs.values.dense(), batch=codes(design.batch)
     )
     ours = clock(lambda: STEPS["combat"]().fit_transform(logs, design)).wall
     yield Comparison("combat, 5,000 x 5,000", ours, "inmoose", theirs, 5).row()
@@ -98,7 +98,7 @@ def recorded_r_times() -> Rows:
         for protect in (None, ["donor"])
     )
     yield compare("mmuphin", stool, plain, "MMUPHin", 5)
-    yield compare("plsda-batch", Clr().fit_transform(stool), protected, "PLSDA", 2)
+    yield compare("plsda-batch", dense_clr(stool), protected, "PLSDA", 2)
     yield compare(
         "conqur",
         public("reference/tables/input")[0],
@@ -183,7 +183,7 @@ def forest_search() -> Rows:
         n_jobs=available_cores(),
     )
     theirs = clock(
-        lambda: search.fit(values[task.training], codes(design.phenotype)[task.training])
+        lambda: search.fit(values.dense()[task.training], codes(design.phenotype)[task.training])
     )
     yield Comparison(
         "the paper's forest search, 500 x 800", ours, "GridSearchCV", theirs.wall, 4
@@ -226,7 +226,7 @@ def start_up() -> Rows:
 
 
 def refusal_under_a_cap() -> Rows:
-    """A table of 3.2 GB when dense, in a process that may have 4 GB."""
+    """A table whose CLR values take 3.2 GB, in a process that may have 4 GB."""
     matrix = scipy.sparse.eye(20_000, format="csr")
     ids = [f"x{number}" for number in range(20_000)]
     with tempfile.TemporaryDirectory() as name:

@@ -7,7 +7,7 @@ cd "$1"
 python - <<'PYTHON'
 import qiime2
 
-from q2_bgcorrect.core.simulate import simulate_studies
+from q2_bgcorrect.core.study.simulate import simulate_studies
 
 studies = simulate_studies(n_samples=240, n_features=300, n_batches=4, zeros=0.6, replicates=2)
 qiime2.Artifact.import_data("FeatureTable[Frequency]", studies.table).save("table.qza")

@@ -14,8 +14,6 @@ import qiime2
 import qiime2.sdk
 from scipy.linalg import subspace_angles
 
-from q2_bgcorrect.core.study.table import Scale, Table
-
 ROOT = Path(__file__).parent.parent
 FIXTURES = Path(__file__).parent / "data"
 SHARED = Path(os.environ.get("BGCORRECT_SHARED", ROOT.parent / "shared"))
@@ -87,13 +85,6 @@ def read_tsv(path):
 def shared_frame(relative):
     """A public table, stored with features in rows, as samples x features."""
     return read_tsv(shared(relative)).T.astype(float).rename_axis(columns=None)
-
-
-def shared_table(relative, scale=Scale.COUNTS):
-    table = Table.from_frame(shared_frame(relative), Scale.COUNTS)
-    if scale is Scale.PROPORTIONS:
-        return Table(table.proportions().values, table.sample_ids, table.feature_ids, scale)
-    return Table(table.values, table.sample_ids, table.feature_ids, scale)
 
 
 def shared_metadata(relative):

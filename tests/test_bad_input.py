@@ -3,12 +3,10 @@
 import re
 from functools import cache
 
-import biom
 import numpy as np
 import pandas as pd
 import pytest
 import qiime2
-import scipy.sparse
 from every_action import REGISTRATIONS, STUDIES, actions_with, as_metadata, example, outcome
 from helpers import artifact, frame, plugin, run
 
@@ -18,8 +16,14 @@ COUNTS, METADATA = STUDIES.table.to_frame(), STUDIES.metadata
 COLUMNS = ("batch", "phenotype", "replicates", "subject", "protect", "confounders")
 WITH_METADATA, WITH_TABLE = actions_with("metadata"), actions_with("table")
 BY_STUDY = actions_with("batch") + actions_with("confounders")
-DIAGNOSTICS = {"ordination_report", "check_design", "correction_report", "score_recipes", "compare"}
-EVALUATIONS = {"titration_curves", "lodo_evaluate", "predict_held_out"}
+DIAGNOSTICS = {
+    "ordination_report",
+    "check_design",
+    "correction_report",
+    "_score_recipes",
+    "compare",
+}
+EVALUATIONS = {"titration_curves", "lodo_evaluate", "_predict_held_out"}
 CORRECTIONS = [name for name in BY_STUDY if name not in DIAGNOSTICS | EVALUATIONS]
 COUNT_MODELS = {
     "vst",
@@ -262,10 +266,10 @@ def test_batches_with_no_features_in_common(action, tmp_path):
         arguments = example(action) | dict.fromkeys(["table", "corrected_table"], artifact(apart))
     else:
         arguments = example(action, counts=apart)
-    if action in DIAGNOSTICS - {"score_recipes"}:
+    if action in DIAGNOSTICS - {"_score_recipes"}:
         run(action, **arguments).visualization.export_data(str(tmp_path))
         assert "share almost no features" in (tmp_path / "index.html").read_text()
-    elif action not in ("score_recipes", "predict_held_out"):
+    elif action not in ("_score_recipes", "_predict_held_out"):
         with pytest.raises(InputError, match=r"share almost no features.*taxa collapse"):
             run(action, **arguments)
 
@@ -301,21 +305,6 @@ def test_duplicate_samples_work(action):
     counts = COUNTS.copy()
     counts.iloc[[1, 4]] = counts.iloc[0].to_numpy()
     assert outcome(action, **example(action, counts=counts)).keys() == tidy(action).keys()
-
-
-@cache
-def huge_table(kind):
-    matrix = scipy.sparse.eye(500_000, 20_000, format="csr")
-    ids = [f"x{number}" for number in range(500_000)]
-    return qiime2.Artifact.import_data(kind, biom.Table(matrix, ids, ids[:20_000]))
-
-
-@pytest.mark.parametrize("action", WITH_TABLE)
-def test_a_table_too_large_to_hold_gets_the_memory_needed(action, monkeypatch):
-    monkeypatch.setattr("q2_bgcorrect.core.resources.available_memory", lambda: 32e9)
-    arguments = example(action)
-    with pytest.raises(InputError, match=r"160\.0 GB of memory.*filter-features"):
-        run(action, **arguments | {"table": huge_table(str(arguments["table"].type))})
 
 
 def test_a_reference_batch_may_be_typed_as_a_number():

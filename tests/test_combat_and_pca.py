@@ -17,6 +17,8 @@ from helpers import (
 from skbio import OrdinationResults
 from skbio.stats.composition import clr
 
+from q2_bgcorrect.core.numerics.centred import Centred
+from q2_bgcorrect.core.numerics.matrix import Dense
 from q2_bgcorrect.core.numerics.pca import principal_components
 
 
@@ -54,7 +56,9 @@ def test_each_route_to_the_components_agrees_with_a_full_svd(shape):
     values = rng.normal(size=(shape[0], 4)) @ rng.normal(size=(4, shape[1]))
     values += rng.normal(5, 1, shape)
     left, singular, _ = np.linalg.svd(values - values.mean(axis=0), full_matrices=False)
-    assert_same_axes(principal_components(values, 3).scores, (left * singular)[:, :3], 1e-5)
+    assert_same_axes(
+        principal_components(Centred.of(Dense(values)), 3).scores, (left * singular)[:, :3], 1e-5
+    )
 
 
 def test_correlations_match_variance_partition(stool, tmp_path):
@@ -79,7 +83,7 @@ def test_correlations_match_variance_partition(stool, tmp_path):
 def test_combat_matches_sva(stool, name, settings):
     table, metadata = stool.clr, stool.metadata
     (corrected,) = run("combat", table=table, metadata=metadata, batch="preservative", **settings)
-    assert_close(frame(corrected), reference_table(name), 1e-4)
+    assert_close(frame(corrected), reference_table(name), 1e-5)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +99,7 @@ def test_combat_matches_sva(stool, name, settings):
 def test_combat_matches_sva_on_simulated_input(simulated, name, settings):
     table, metadata = simulated
     (corrected,) = run("combat", table=table, metadata=metadata, batch="study", **settings)
-    assert_close(frame(corrected), read_tsv(FIXTURES / f"combat/{name}.tsv"), 1e-3)
+    assert_close(frame(corrected), read_tsv(FIXTURES / f"combat/{name}.tsv"), 1e-5)
 
 
 @pytest.mark.parametrize("typed", ["2", "2.0", "02", " 2"])
@@ -105,7 +109,7 @@ def test_a_numbered_reference_batch_is_a_label(simulated, typed):
     (corrected,) = run(
         "combat", table=table, metadata=numbered, batch="study", reference_batch=typed
     )
-    assert_close(frame(corrected), read_tsv(FIXTURES / "combat/reference.tsv"), 1e-3)
+    assert_close(frame(corrected), read_tsv(FIXTURES / "combat/reference.tsv"), 1e-5)
 
 
 def test_a_batch_of_one_needs_mean_only(simulated):
@@ -122,7 +126,7 @@ def test_a_constant_feature_passes_through_combat_and_harms_no_other(simulated):
     padded = artifact(frame(table).assign(constant=2.5), "Unconstrained")
     corrected = frame(run("combat", table=padded, metadata=metadata, batch="study")[0])
     assert (corrected.pop("constant") == 2.5).all()
-    assert_close(corrected, read_tsv(FIXTURES / "combat/plain.tsv"), 1e-3)
+    assert_close(corrected, read_tsv(FIXTURES / "combat/plain.tsv"), 1e-5)
 
 
 def test_the_heatmap_shrinks_its_default_and_counts_empty_cells(simulated, tmp_path):

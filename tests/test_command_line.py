@@ -113,8 +113,8 @@ def test_corrected_counts_go_into_bray_curtis(simulation):
 
 
 def test_a_refusal_reaches_the_terminal_and_writes_nothing_under_a_memory_cap(tmp_path):
-    ids = [f"x{number}" for number in range(20_000)]
-    table = biom.Table(scipy.sparse.eye(20_000, format="csr"), ids, ids)
+    ids = [f"x{number}" for number in range(30_000)]
+    table = biom.Table(scipy.sparse.eye(30_000, format="csr"), ids, ids)
     qiime2.Artifact.import_data("FeatureTable[Frequency]", table).save(str(tmp_path / "t.qza"))
     done = subprocess.run(
         [BIN / "qiime", "bgcorrect", "clr", "--i-table", "t.qza", "--o-transformed-table", "o.qza"],
@@ -125,8 +125,16 @@ def test_a_refusal_reaches_the_terminal_and_writes_nothing_under_a_memory_cap(tm
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (5 << 30, 5 << 30)),
     )
     assert done.returncode == 1
-    assert "needs about 6.4 GB of memory" in done.stderr
+    assert re.search(r"needs about 7\.\d GB of memory", done.stderr)
     assert [path.name for path in tmp_path.iterdir()] == ["t.qza"]
+
+
+def test_correct_shows_its_stages_under_verbose(simulation, tmp_path):
+    artifact(simulation.table.to_frame()).save(str(tmp_path / "t.qza"))
+    qiime2.Metadata(simulation.metadata).save(str(tmp_path / "m.tsv"))
+    arguments = "--i-table t.qza --m-metadata-file m.tsv --p-batch study --output-dir out --verbose"
+    printed = qiime("bgcorrect", "correct", *arguments.split(), cwd=tmp_path).stderr
+    assert re.search(r"(?s)Correcting 72 samples.*Measuring.*Drawing the report", printed)
 
 
 def test_an_interrupted_run_leaves_no_output(tmp_path):

@@ -1,6 +1,5 @@
 """What every transform, correction and recipe in the registry must do."""
 
-import copy
 from dataclasses import fields, is_dataclass, replace
 
 import numpy as np
@@ -14,6 +13,7 @@ from q2_bgcorrect.core.runtime.errors import InputError
 from q2_bgcorrect.core.runtime.parallel import using_threads
 from q2_bgcorrect.core.study.design import Design
 from q2_bgcorrect.core.study.table import ABUNDANCES, Scale
+from q2_bgcorrect.reports.findings import sentence
 
 STEPS = {**registry.transforms(), **registry.corrections()}
 # Each transform alone, and each correction in one recipe.
@@ -54,19 +54,20 @@ def awkward(simulation):
 def test_settings_have_defaults_and_nothing_is_learnt_before_the_fit(name):
     step = STEPS[name]()
     assert is_dataclass(step)
-    assert not step.state()
+    assert not [name for name in vars(step) if name.endswith("_")]
     assert not any(field.name.endswith("_") for field in fields(step))
 
 
 @pytest.mark.parametrize("name", recipe_names())
 def test_every_recipe_gives_finite_values_for_the_same_samples(name, simulation):
     recipe, table = build(name), simulation.table
-    before = table.values.copy()
+    before = table.values.dense()
     result = recipe.fit_values(table, design_of(simulation, recipe))
     assert result.sample_ids.equals(table.sample_ids)
     assert result.values.shape == result.shape
-    assert np.isfinite(result.values).all()
-    assert (table.values == before).all()
+    assert np.isfinite(result.values.dense()).all()
+    assert (table.values.dense() == before).all()
+    assert all(sentence(finding).endswith(".") for finding in recipe.findings())
 
 
 @pytest.mark.parametrize("name", RECIPES)
@@ -76,7 +77,7 @@ def test_threads_and_repeats_do_not_change_the_result(name, simulation):
         recipe = build(name)
         with using_threads(threads):
             results.append(recipe.fit_values(simulation.table, design_of(simulation, recipe)))
-    np.testing.assert_array_equal(results[0].values, results[1].values)
+    np.testing.assert_array_equal(results[0].values.dense(), results[1].values.dense())
 
 
 @pytest.mark.parametrize("protect", [None, ["disease", "age"]])
@@ -87,12 +88,13 @@ def test_counts_stay_whole_bounded_and_absent_where_absent(name, protect, simula
     result = recipe.fit_abundances(table, design)
     assert result.scale is Scale.COUNTS
     assert result.feature_ids.equals(table.feature_ids)
-    assert (result.values == np.rint(result.values)).all()
-    assert result.values.min() >= 0
-    assert result.values.max() < 10 * table.values.sum(axis=1).max()
-    assert result.values[:, -1].max() < 400
+    counts = result.detections.dense()
+    assert (counts == np.rint(counts)).all()
+    assert counts.min() >= 0
+    assert counts.max() < 10 * table.values.totals.max()
+    assert counts[:, -1].max() < 400
     if recipe.correction is None or recipe.correction.keeps_zeros:
-        assert not result.values[table.values == 0].any()
+        assert not counts[table.values.dense() == 0].any()
 
 
 @pytest.mark.parametrize("name", recipes(lambda recipe: recipe.gives_abundances))
@@ -100,9 +102,11 @@ def test_an_all_zero_feature_harms_no_other(name, simulation):
     recipe, table = build(name), simulation.table
     design = design_of(simulation, recipe)
     padded = table.from_frame(table.to_frame().assign(absent=0.0), Scale.COUNTS)
-    result = recipe.fit_abundances(padded, design).values
+    result = recipe.fit_abundances(padded, design).values.dense()
     assert not result[:, -1].any()
-    np.testing.assert_array_equal(result[:, :-1], build(name).fit_abundances(table, design).values)
+    np.testing.assert_array_equal(
+        result[:, :-1], build(name).fit_abundances(table, design).values.dense()
+    )
 
 
 @pytest.mark.parametrize("name", recipes(lambda recipe: recipe.gives_abundances))
@@ -114,30 +118,41 @@ def test_proportions_give_proportions_or_a_refusal_from_a_count_model(name, simu
         with pytest.raises(InputError, match=r"counts|RelativeFrequency"):
             recipe.fit_abundances(table, design)
     else:
-        assert_close(recipe.fit_abundances(table, design).values.sum(axis=1), 1, 1e-9)
+        assert_close(recipe.fit_abundances(table, design).values.totals, 1, 1e-9)
 
 
 REUSABLE = recipes(lambda r: r.correction is None or r.correction.treats_new_samples)
 
 
 @pytest.mark.parametrize("name", REUSABLE)
-def test_the_state_is_plain_and_treats_any_fitted_sample_without_labels(name, simulation):
+def test_any_fitted_sample_is_treated_again_without_labels(name, simulation):
     recipe, table = build(name), simulation.table
-    design = replace(design_of(simulation, recipe), protect=None)
-    if "protect" in recipe.needs:
-        design = design_of(simulation, recipe)
-    whole = recipe.fit_values(table, design).values
+    design = design_of(simulation, recipe)
+    whole, rows = recipe.fit_values(table, design).values.dense(), np.array([40, 3, 17])
+    part = recipe.values(table.take(rows), design.blind().take(rows))
+    assert_close(part.values.dense(), whole[rows], 1e-7)
 
-    revived = build(name)
-    revived.observed_ = recipe.observed_
-    for fitted, fresh in zip(recipe.steps, revived.steps, strict=True):
-        for value in fitted.state().values():
-            assert isinstance(value, np.ndarray | np.generic | list | str | int | float | None)
-            assert np.asarray(value).dtype != object or value is None
-        vars(fresh).update(copy.deepcopy(fitted.state()))
-    rows = np.array([40, 3, 17])
-    part = revived.values(table.take(rows), design.blind().take(rows))
-    assert_close(part.values, whole[rows], 1e-7)
+
+@pytest.mark.parametrize(
+    ("features", "message"),
+    [(slice(None, None, -1), "in another order"), (slice(1, None), "'feature-01'")],
+)
+@pytest.mark.parametrize("name", RECIPES)
+def test_other_features_or_another_order_are_refused(name, features, message, simulation):
+    recipe, table = build(name), simulation.table
+    recipe.fit(table, design := design_of(simulation, recipe))
+    prepared = recipe.transform.transform(table) if len(recipe.steps) > 1 else table
+    for treat, fitted in ((recipe.values, table), (recipe.steps[-1].transform, prepared)):
+        with pytest.raises(InputError, match=message):
+            treat(fitted.take_features(features), design)
+
+
+def test_a_misspelt_setting_is_refused_with_those_that_exist():
+    with pytest.raises(
+        InputError, match=r"no setting 'mean_onyl'. It has 'mean_only'.*'pseudocount'"
+    ):
+        Recipe.named("clr+combat", mean_onyl=True)
+    assert Recipe.named("clr+combat", mean_only=True, random_seed=3).correction.mean_only
 
 
 @pytest.mark.parametrize(
@@ -149,8 +164,8 @@ def test_a_new_batch_is_treated_without_labels(name, simulation):
     new = (design.batch == "study-3").to_numpy()
     recipe.fit(table.take(~new), design.take(~new))
     result = recipe.values(table.take(new), design.blind().take(new))
-    assert len(result.values) == new.sum()
-    assert np.isfinite(result.values).all()
+    assert result.values.shape[0] == new.sum()
+    assert np.isfinite(result.values.dense()).all()
 
 
 @pytest.mark.parametrize("name", recipes(lambda recipe: "batch" in recipe.needs))
@@ -163,7 +178,9 @@ def test_batch_corrections_refuse_what_cannot_be_corrected(name, simulation):
         recipe.fit(table, replace(design, batch=single))
 
     first = (design.batch == "study-1").to_numpy()[:, None]
-    apart = pd.DataFrame(np.hstack([table.values * first, table.values * ~first]), table.sample_ids)
+    apart = pd.DataFrame(
+        np.hstack([table.values.dense() * side for side in (first, ~first)]), table.sample_ids
+    )
     with pytest.raises(InputError, match="share almost no features"):
         recipe.fit(table.from_frame(apart.rename(columns=str), Scale.COUNTS), design)
 

@@ -143,7 +143,7 @@ def test_the_default_invents_no_signal_in_an_unbalanced_design(seed, protect):
     corrected = frame(run("run-recipe", protect=protect, **arguments)[0])
     before, after = (
         RankTest(values / values.sum(axis=1, keepdims=True)).p_values(design_of(studies).phenotype)
-        for values in (studies.table.values, corrected.to_numpy())
+        for values in (studies.table.values.dense(), corrected.to_numpy())
     )
     assert discoveries(before).sum() > 10
     assert discoveries(after).sum() <= (2 if protect else 0)
@@ -152,8 +152,8 @@ def test_the_default_invents_no_signal_in_an_unbalanced_design(seed, protect):
 
 def test_small_batches_with_no_effect_are_moved_little():
     studies = simulate_studies(40, 200, 8, batch_effect=0)
-    before = studies.table.values
-    after = QuantileMatch().fit_transform(studies.table, design_of(studies)).values
+    before = studies.table.values.dense()
+    after = QuantileMatch().fit_transform(studies.table, design_of(studies)).values.dense()
     assert np.count_nonzero(after) > 0.98 * np.count_nonzero(before)
     clear = (before > 20) & (after > 0)
     assert np.log(after[clear] / before[clear]).std() < 0.25
@@ -171,13 +171,13 @@ def test_one_odd_batch_does_not_drag_the_others():
 
 def test_without_trim_every_detection_stays(simulation):
     result = QuantileMatch(trim=False).fit_transform(simulation.table, design_of(simulation))
-    np.testing.assert_array_equal(result.values > 0, simulation.table.values > 0)
+    np.testing.assert_array_equal(result.values.dense() > 0, simulation.table.values.dense() > 0)
 
 
 def test_protection_that_manufactures_signal_is_flagged(tmp_path):
     _, arguments = simulated(phenotype_effect=0, **UNBALANCED)
     recipes = ["clr+combat", "quantile-match"]
-    scores = run("score-recipes", recipes=recipes, protect=["disease"], **arguments)[0]
+    scores = run("_score-recipes", recipes=recipes, protect=["disease"], **arguments)[0]
     flags = scores.view(pd.DataFrame).set_index("recipe")["flags"]
     assert "manufactures signal" in flags["clr+combat"]
     assert flags["quantile-match"] == ""
@@ -188,7 +188,7 @@ def test_protection_that_manufactures_signal_is_flagged(tmp_path):
 def test_a_correction_that_erases_biology_is_flagged_and_not_recommended():
     scores = (
         run(
-            "score-recipes",
+            "_score-recipes",
             table=artifact(shared_frame("data/stool-storage/table.tsv.gz")),
             metadata=shared_metadata("data/stool-storage/metadata.tsv"),
             batch="preservative",
@@ -206,7 +206,7 @@ def test_a_correction_that_erases_biology_is_flagged_and_not_recommended():
 
 def test_a_recipe_that_cannot_run_gets_a_row_that_says_why(simulation, tmp_path):
     shares = artifact(simulation.table.proportions().to_frame(), "RelativeFrequency")
-    recipes = ["combat-seq", "clr+ruv-s", "ac-pcoa", "clr", "mmuphin"]
+    recipes = ["combat-seq", "clr+ruv-s", "mmuphin"]
     scores, report = run(
         "compare", table=shares, metadata=simulation.metadata, batch="study", recipes=recipes
     )
@@ -216,8 +216,6 @@ def test_a_recipe_that_cannot_run_gets_a_row_that_says_why(simulation, tmp_path)
         "",
         "holds proportions",
         "needs `replicates`",
-        "does not give counts",
-        "only a transform",
         "",
     ]
     assert all(
@@ -268,7 +266,7 @@ def test_every_protected_column_is_checked_even_with_no_phenotype():
     _, arguments = simulated(phenotype_effect=0, **UNBALANCED)
     arguments |= {"phenotype": None, "protect": ["age", "disease"]}
     summary = run("run-recipe", recipe="clr+combat", **arguments).summary.view(pd.DataFrame)
-    scores = run("score-recipes", recipes=["clr+combat"], **arguments).scores.view(pd.DataFrame)
+    scores = run("_score-recipes", recipes=["clr+combat"], **arguments).scores.view(pd.DataFrame)
     for text in (summary.set_index("item")["value"]["warning"], scores["flags"][1]):
         assert "Protecting 'disease' manufactures signal" in text
 

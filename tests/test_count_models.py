@@ -14,6 +14,7 @@ from q2_bgcorrect.core.numerics.negative_binomial import quantiles
 from q2_bgcorrect.core.numerics.negative_binomial.dispersion import fit_features
 from q2_bgcorrect.core.numerics.negative_binomial.glm import Model
 from q2_bgcorrect.core.numerics.negative_binomial.library_sizes import library_sizes, tmm_factors
+from q2_bgcorrect.core.numerics.sparse import Sparse
 from q2_bgcorrect.core.runtime.errors import InputError
 from q2_bgcorrect.core.study.columns import as_labels
 from q2_bgcorrect.core.study.table import Scale, Table
@@ -58,7 +59,7 @@ def regression():
 def test_the_glm_finds_the_maximum_likelihood(regression):
     counts, groups, covariates = regression
     model = Model.of(np.ones(90), groups, covariates)
-    fit = fit_features(model, counts, np.full(3, 0.5))
+    fit = fit_features(model, Sparse.of(counts), np.full(3, 0.5))
     design = np.column_stack([np.ones(90), groups == 1, groups == 2, covariates])
     assert fit.converged.all()
     for feature, logs in enumerate(model.log_means(fit.coefficients).T):
@@ -77,14 +78,14 @@ def test_pseudo_r_squared_follows_its_formula(regression):
 
 
 def test_the_test_ranks_features_as_edger_does(stool):
-    counts, metadata = frame(stool.counts).to_numpy(), stool.metadata
+    counts, metadata = Sparse.of(frame(stool.counts).to_numpy()), stool.metadata
     factors = read_tsv(shared("reference/tables/edger-norm-factors.tsv.gz")).iloc[:, -1]
     assert_close(tmm_factors(counts), factors, 1e-3)
     tests = differential.likelihood_ratio_tests(
         counts, library_sizes(counts), as_labels(metadata["donor"]), []
     )
     expected = read_tsv(shared("reference/tables/edger-donor.tsv.gz"))["LR"]
-    assert spearmanr(tests.statistics, expected)[0] >= 0.99
+    assert spearmanr(tests.statistics, expected)[0] > 0.999
 
 
 def test_the_test_holds_its_level():
@@ -92,7 +93,7 @@ def test_the_test_holds_its_level():
     sizes = rng.lognormal(0, 0.5, 40)
     counts = distribution(np.outer(sizes, rng.lognormal(3, 1, 1000)), 0.4).rvs(random_state=rng)
     labels = as_labels(pd.Series(np.arange(40) % 2))
-    tests = differential.likelihood_ratio_tests(counts.astype(float), sizes, labels, [])
+    tests = differential.likelihood_ratio_tests(Sparse.of(counts), sizes, labels, [])
     assert 0.03 < (tests.p_values < 0.05).mean() < 0.075
 
 
@@ -101,7 +102,7 @@ def test_combat_seq_matches_r_and_names_what_it_left(protect, stool):
     results = run("combat-seq", table=stool.counts, protect=protect, **stool.by_preservative)
     expected = reference_table("combat-seq-protect" if protect else "combat-seq")
     close = (frame(results.corrected_table) - expected).abs() <= np.maximum(1, 0.02 * expected)
-    assert close.to_numpy().mean() >= 0.99
+    assert close.to_numpy().mean() >= 0.998
     status = results.statistics.view(pd.DataFrame)["status"]
     assert status.value_counts()["unchanged; absent from a batch"] == 7
     assert "absent" in status["Roseolovirus"]

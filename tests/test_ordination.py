@@ -26,6 +26,8 @@ from q2_bgcorrect.core.methods.ordination.a_pcoa import residual_axes
 from q2_bgcorrect.core.methods.ordination.ac_pcoa import adjusted_axes
 from q2_bgcorrect.core.numerics.distances import METRICS
 from q2_bgcorrect.core.numerics.gower import Gower
+from q2_bgcorrect.core.numerics.matrix import Dense
+from q2_bgcorrect.core.numerics.sparse import Sparse
 from q2_bgcorrect.core.runtime.errors import InputError
 from q2_bgcorrect.core.study.columns import as_labels
 from q2_bgcorrect.core.study.simulate import simulate_studies
@@ -146,7 +148,12 @@ def setting_one(rng):
     values = labs_with_types(
         rng, signal, rng.normal, lambda: rng.uniform(0, 2, 9) * (rng.permutation(9) < 3)
     )
-    return METRICS["spearman"](np.exp(values / 4)), np.repeat(range(5), 9), np.tile(types, 5), None
+    return (
+        METRICS["spearman"](Dense(np.exp(values / 4))),
+        np.repeat(range(5), 9),
+        np.tile(types, 5),
+        None,
+    )
 
 
 def setting_two(rng):
@@ -156,7 +163,7 @@ def setting_two(rng):
     signal = np.column_stack([first, second]) @ rng.laplace(size=(2, 400))
     values = labs_with_types(rng, signal, rng.laplace, lambda: rng.uniform(0, 2, 10))
     types = np.tile(range(10), 5)
-    return METRICS["manhattan"](values), np.repeat(range(5), 10), types, types
+    return METRICS["manhattan"](Dense(values)), np.repeat(range(5), 10), types, types
 
 
 def setting_three(rng):
@@ -164,7 +171,7 @@ def setting_three(rng):
     effects = rng.normal(size=(2, 100)) * (rng.random((2, 100)) < 0.8)
     means = np.exp(rng.normal(size=100) + np.column_stack([0.6 * group, 1.5 * lab]) @ effects)
     counts = [rng.multinomial(10_000, rng.dirichlet(150 * row / row.sum())) for row in means]
-    return METRICS["braycurtis"](np.array(counts) / 10_000), lab, group, None
+    return METRICS["braycurtis"](Sparse.of(np.array(counts) / 10_000)), lab, group, None
 
 
 @pytest.mark.parametrize("setting", [setting_one, setting_two, setting_three])
@@ -241,6 +248,24 @@ def test_iterative_a_pcoa_is_the_exact_one(large):
     gower, columns = large
     few, many = (residual_axes(gower, columns[["study"]], count) for count in (3, 60))
     assert_close(few, many[:, :3], 1e-6)
+
+
+@pytest.mark.parametrize("rank", [2, 3, 40, 97, 100, 103, 130])
+def test_a_pcoa_solves_euclidean_distances_of_any_rank(rank):
+    rng = np.random.default_rng(rank)
+    points, batch = rng.normal(size=(600, rank)), as_labels(pd.Series(np.arange(600) % 4))
+    gower, residuals = (
+        Gower.of(squareform(pdist(points))),
+        points - pd.DataFrame(points).groupby(batch.cat.codes).transform("mean"),
+    )
+    if rank < 3:
+        with pytest.raises(InputError, match="maximum is 2"):
+            residual_axes(gower, batch.to_frame("batch"), 3)
+        return
+    left, singular, _ = np.linalg.svd(residuals, full_matrices=False)
+    assert_same_axes(
+        residual_axes(gower, batch.to_frame("batch"), 3), (left * singular)[:, :3], 1e-6
+    )
 
 
 def test_anosim_and_permanova_match_scikit_bio(simulation):

@@ -11,7 +11,7 @@ from q2_bgcorrect.core.numerics.quantile_regression import quantile_regression
 from q2_bgcorrect.core.runtime.errors import InputError
 
 
-@pytest.mark.parametrize(("action", "tolerance"), [("log-cpm", 1e-5), ("vst", 0.02)])
+@pytest.mark.parametrize(("action", "tolerance"), [("log-cpm", 1e-8), ("vst", 1e-3)])
 def test_count_transforms_match_r_and_lead_back(action, tolerance, stool):
     transformed = run(action, table=stool.counts).transformed_table
     assert_close(frame(transformed), reference_table(action), tolerance)
@@ -29,21 +29,21 @@ def test_count_transforms_match_r_and_lead_back(action, tolerance, stool):
 )
 def test_linear_corrections_match_r(action, protect, name, stool):
     results = run(action, table=stool.clr, protect=protect, **stool.by_preservative)
-    assert_close(frame(results.corrected_table), reference_table(name), 1e-5)
+    assert_close(frame(results.corrected_table), reference_table(name), 1e-8)
 
 
 @pytest.mark.parametrize("protect", [None, ["donor"]])
 def test_mmuphin_matches_r(protect, stool):
     ours = frame(run("mmuphin", table=stool.counts, protect=protect, **stool.by_preservative)[0])
     expected = reference_table("mmuphin-protect" if protect else "mmuphin")
-    assert ((ours - expected).abs() <= np.maximum(1, 1e-3 * expected)).to_numpy().mean() >= 0.999
+    assert ((ours - expected).abs() <= np.maximum(1, 1e-3 * expected)).to_numpy().all()
     assert_close(ours.sum(axis=1), frame(stool.counts).sum(axis=1), 0)
 
 
 def test_sva_matches_r(stool):
     results = run("sva", table=stool.clr, metadata=stool.metadata, protect=["preservative"])
     expected = reference_table("sva-mod-preservative").T
-    assert canonical_correlations(results.factors.view(pd.DataFrame), expected).min() >= 0.99
+    assert canonical_correlations(results.factors.view(pd.DataFrame), expected).min() > 0.9999
 
 
 def test_degenerate_sva_is_refused(stool):
@@ -61,7 +61,7 @@ def test_conqur_changes_counts_as_r_does_and_reports_its_zeros(stool):
     )
     before, after = frame(stool.counts).to_numpy(), frame(results.corrected_table).to_numpy()
     changes = [np.log1p(x) - np.log1p(before) for x in (after, reference_table("conqur").values)]
-    assert np.corrcoef(changes[0].ravel(), changes[1].ravel())[0, 1] >= 0.93
+    assert np.corrcoef(changes[0].ravel(), changes[1].ravel())[0, 1] >= 0.95
     summary = results.summary.view(pd.DataFrame).set_index("item")["value"]
     assert int(summary["zeros_filled"]) == ((before == 0) & (after > 0)).sum() > 0
     assert int(summary["zeros_made"]) == ((before > 0) & (after == 0)).sum() > 0

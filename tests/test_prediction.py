@@ -17,6 +17,7 @@ from q2_bgcorrect.core.evaluate.prediction_scores import against_baseline, score
 from q2_bgcorrect.core.methods.recipe import Recipe, recipe_names
 from q2_bgcorrect.core.methods.training import task_of
 from q2_bgcorrect.core.numerics import forest, learners
+from q2_bgcorrect.core.numerics.sparse import Sparse
 from q2_bgcorrect.core.runtime.errors import InputError
 from q2_bgcorrect.core.study.design import Design
 from q2_bgcorrect.core.study.encoding import codes, members
@@ -30,16 +31,16 @@ DESIGN = Design.from_metadata(
     phenotype="disease",
     replicates="subject",
 )
-RUNNABLE = recipe_names(lambda recipe: recipe.treats_new_batches or not recipe.uses_labels)
+RUNNABLE = recipe_names(lambda recipe: recipe.can_be_blind)
 ARGUMENTS = {"metadata": STUDIES.metadata, "batch": "study", "phenotype": "disease"}
 
 
 def predicted(name, design, fold, **settings):
     pooled = settings.pop("pooled", False) or not Recipe.named(name).treats_new_batches
     protocol = lodo.Protocol(**{"model": "ridge"} | settings, pooled=pooled)
-    frame, chosen = lodo.predict_fold(name, [STUDIES.table], design, fold, protocol)
-    assert chosen["left_out"] == ""
-    return frame
+    result = lodo.predict_fold(name, [STUDIES.table], design, fold, protocol)
+    assert result.left_out is None
+    return result.predictions
 
 
 @pytest.mark.parametrize("settings", [{}, {"pooled": True}, {"restore": True}])
@@ -111,14 +112,14 @@ def test_a_tree_cut_back_is_the_tree_grown_with_that_minimum_split(min_split):
 
 
 @pytest.mark.parametrize("extra", [False, True])
-def test_the_forest_predicts_as_scikit_learns_does(extra):
-    values, labels = STUDIES.table.proportions().values, codes(DESIGN.batch)
+def test_the_searchs_forest_predicts_as_scikit_learns_does(extra):
+    values, labels = STUDIES.table.proportions().values.dense(), codes(DESIGN.batch)
     theirs = (ExtraTreesClassifier if extra else RandomForestClassifier)(
         500, criterion="entropy", min_samples_leaf=5, random_state=0
     )
     expected = theirs.fit(values[:120], labels[:120]).predict_proba(values[120:])
-    ours = forest.Forest(5, 0, extra).predictions(
-        values[:120], np.eye(4)[labels[:120]], values[120:], [500]
+    ours = forest.Forest(5, 0, extra).predict_for_settings(
+        Sparse.of(values[:120]), np.eye(4)[labels[:120]], Sparse.of(values[120:]), [500], [2]
     )
     assert_close(ours[0, 0], expected, 0.08)
 
@@ -143,12 +144,14 @@ def evaluate(tmp_path, **arguments):
     return results.scores.view(pd.DataFrame), export(results.visualization, tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("recipe", "message"),
-    [("percentile-normalize", "leak"), ("clr+sva", "leak"), ("ruv-iii-nb", "Set `pooled`")],
-)
-def test_recipes_that_cannot_treat_held_out_samples_are_refused(recipe, message, table):
-    with pytest.raises(InputError, match=message):
+def test_a_recipe_that_cannot_treat_held_out_samples_needs_pooling(table):
+    with pytest.raises(InputError, match="Set `pooled`"):
+        run("lodo-evaluate", table=table, recipes=["ruv-iii-nb"], **ARGUMENTS)
+
+
+@pytest.mark.parametrize("recipe", ["percentile-normalize", "clr+sva"])
+def test_a_recipe_that_would_leak_the_held_out_labels_is_not_offered(recipe, table):
+    with pytest.raises(TypeError, match="recipes"):
         run("lodo-evaluate", table=table, recipes=[recipe], **ARGUMENTS)
 
 

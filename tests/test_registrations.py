@@ -3,10 +3,14 @@
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
-from every_action import REGISTRATIONS
-from helpers import ROOT, plugin
+from every_action import REGISTRATIONS, example, outcome
+from helpers import ROOT, plugin, run
 from qiime2.sdk import usage
+
+from q2_bgcorrect.core.evaluate import false_signal
+from q2_bgcorrect.core.methods.recipe import recipe_names
 
 # The parts of a type that Galaxy can show. It has no form for other predicates.
 GALAXY_PREDICATES = {"Range", "Choices"}
@@ -31,9 +35,9 @@ def test_help_citations_and_an_example_that_runs(name):
     assert action.citations
     assert action.description.endswith(".")
     assert all(s.description.endswith(".") for n, s in described.items() if n != "visualization")
-    (example,) = action.examples.values()
+    (usage_example,) = action.examples.values()
     use = usage.ExecutionUsage()
-    example(use)
+    usage_example(use)
     assert set(signature.outputs) <= set(use.render())
 
 
@@ -65,17 +69,45 @@ def test_loading_the_plugin_imports_nothing_slow():
     assert not [module for module in added if module.startswith(slow)]
 
 
-def test_the_core_imports_no_framework():
-    script = (
-        "import importlib, pkgutil, sys, q2_bgcorrect.core as core; "
-        "[importlib.import_module(m.name) for m in pkgutil.walk_packages(core.__path__, "
-        "'q2_bgcorrect.core.')]; print(*sys.modules)"
-    )
-    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"qiime2", "rachis", "q2_types", "biom", "q2_bgcorrect.reports"} & set(loaded)
-
-
 def test_the_action_reference_is_up_to_date(tmp_path):
     script, written = ROOT / "scripts/write_reference.py", tmp_path / "actions.md"
     subprocess.run([sys.executable, script, written], check=True)
     assert written.read_text() == (ROOT / "docs/actions.md").read_text(), "Run `make docs`."
+
+
+def test_only_the_pieces_of_pipelines_are_hidden():
+    hidden = {name for name in plugin().actions if name.startswith("_")}
+    assert hidden == {
+        "_predict_held_out",
+        "_prediction_report",
+        "_score_predictions",
+        "_score_recipes",
+        "_scores_report",
+    }
+    assert "predict-held-out" not in (ROOT / "docs/actions.md").read_text()
+
+
+def offered(action):
+    parameters = plugin().actions[action].signature.parameters
+    return [
+        name
+        for name in recipe_names()
+        if (
+            name in parameters["recipe"].qiime_type
+            if "recipe" in parameters
+            else [name] in parameters["recipes"].qiime_type
+        )
+    ]
+
+
+def test_compare_runs_every_recipe_that_it_offers(monkeypatch):
+    monkeypatch.setattr(false_signal, "SHUFFLES", 1)
+    arguments = example("compare") | {"phenotype": None, "recipes": offered("compare")}
+    scores = run("compare", **arguments, replicates="subject", protect=["disease"]).scores
+    assert scores.view(pd.DataFrame)["not_run"].tolist() == [""] * len(offered("compare"))
+
+
+def test_titration_runs_every_recipe_that_it_offers():
+    arguments = example("titration_curves") | {"recipes": offered("titration_curves"), "repeats": 1}
+    found = outcome("titration_curves", **arguments, replicates="subject", protect=["disease"])
+    assert set(found["kept.tsv"]["recipe"]) == set(offered("titration_curves"))

@@ -1,12 +1,16 @@
 """The way back from the log scale."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import qiime2
 from helpers import artifact, assert_close, frame, run, shared
 
 from q2_bgcorrect.core.methods import registry
+from q2_bgcorrect.core.methods.abundances import refilled
 from q2_bgcorrect.core.numerics.apportion import apportion
+from q2_bgcorrect.core.numerics.sparse import Sparse
+from q2_bgcorrect.core.study.table import Scale, Table
 
 LOG_TRANSFORMS = [name for name, step in registry.transforms().items() if step.log_base]
 
@@ -80,7 +84,21 @@ def test_apportioning_keeps_totals_presence_and_order(seed):
     rng = np.random.default_rng(seed)
     weights = rng.lognormal(0, rng.uniform(0.1, 8), (6, 25)) * (rng.random((6, 25)) < 0.7)
     totals = (weights > 0).sum(axis=1) + rng.choice([0, 1, 7, 10**9], 6)
-    counts = apportion(weights, totals.astype(float))
+    counts = apportion(np.arange(6).repeat(25), weights.ravel(), totals.astype(float)).reshape(
+        6, 25
+    )
     assert (counts.sum(axis=1) == totals).all()
     assert ((counts > 0) == (weights > 0)).all()
     assert (np.diff(np.take_along_axis(counts, weights.argsort(axis=1), 1)) >= 0).all()
+
+
+def test_equal_remainders_go_to_the_first_feature_whatever_the_rounding():
+    for noise in ([0, 0, 0], [0, 1, 2], [2, 1, 0]):
+        weights = 1 + 1e-15 * np.array(noise)
+        assert list(apportion(np.zeros(3, int), weights, np.array([7.0]))) == [3, 2, 2]
+
+
+def test_a_sample_that_a_correction_empties_is_given_back():
+    reference = Table.from_frame(pd.DataFrame([[3, 0, 1], [2, 5, 0]]), Scale.COUNTS)
+    corrected = Sparse.of(np.array([[0, 0, 4], [0, 0, 0]]))
+    assert refilled(corrected, reference).dense().tolist() == [[0, 0, 4], [2, 5, 0]]

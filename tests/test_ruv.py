@@ -23,9 +23,11 @@ from q2_bgcorrect.core.evaluate import replicates as measures
 from q2_bgcorrect.core.methods.corrections.ruv_iii_nb import RuvIiiNb, percentile_adjusted
 from q2_bgcorrect.core.methods.differential import likelihood_ratio_tests
 from q2_bgcorrect.core.numerics.linear import group_residuals
+from q2_bgcorrect.core.numerics.matrix import Dense
 from q2_bgcorrect.core.numerics.negative_binomial import factor_model
 from q2_bgcorrect.core.numerics.negative_binomial.library_sizes import library_sizes
 from q2_bgcorrect.core.numerics.negative_binomial.quantiles import log_mass
+from q2_bgcorrect.core.numerics.sparse import Sparse
 from q2_bgcorrect.core.runtime.errors import InputError
 from q2_bgcorrect.core.study.columns import as_labels
 from q2_bgcorrect.core.study.design import Design
@@ -40,6 +42,9 @@ CASES = {
     "stool-storage": ("donor", "preservative"),
     "preservation-16s": ("subject", "preservative"),
 }
+
+
+REAL_AGREEMENT = {"stool-storage": 0.83, "preservation-16s": 0.92}
 
 
 class Case:
@@ -70,21 +75,21 @@ def test_the_fit_meets_the_tolerances_against_r(name):
     case, simulated = Case(name), name.startswith("sim")
     theirs = case.read("W.tsv.gz")
     step = RuvIiiNb(list(case.read("controls.tsv").index), theirs.shape[1], keep_zeros=False)
-    adjusted = step.fit_transform(case.table, case.design).values
+    adjusted = step.fit_transform(case.table, case.design).values.dense()
     assert step.converged_
     assert (np.diff(step.shares_) <= 0).all()
 
     correlations = canonical_correlations(step.factors_, theirs)
-    assert correlations.min() >= 0.95 if simulated else correlations[2] >= 0.9
+    assert correlations.min() >= 0.95 if simulated else correlations[2] >= 0.98
     groups = codes(case.design.replicates)
     centred = [group_residuals(np.log1p(x), groups).ravel() for x in (adjusted, case.pac.values)]
-    assert np.corrcoef(centred)[0, 1] >= (0.97 if simulated else 0.8)
+    assert np.corrcoef(centred)[0, 1] >= (0.97 if simulated else REAL_AGREEMENT[name])
     means = step.model.means(step.coefficients_)
     likelihood = log_mass(case.capped[:, step.fitted_], means, step.dispersions_).sum()
     assert likelihood >= 1.01 * case.read("log-likelihood.tsv").iloc[-1, -1]
     if not simulated:
-        omega, silhouettes = case.measure(np.log1p(adjusted))
-        assert omega >= case.metrics["ruv-iii-nb", "omega-rle"] - 0.1
+        omega, silhouettes = case.measure(Dense(np.log1p(adjusted)))
+        assert_close(omega, case.metrics["ruv-iii-nb", "omega-rle"], 0.1)
         assert silhouettes.by_group >= case.metrics["ruv-iii-nb", "silhouette-group"] - 0.02
 
 
@@ -113,8 +118,7 @@ def test_the_measures_match_r(name):
     expected = case.metrics["clr"][["omega-rle", "silhouette-group", "silhouette-batch"]]
     assert_close([omega, silhouettes.by_group, silhouettes.by_batch], expected, 1e-3)
     first = (case.design.replicates == min(case.design.replicates.cat.categories)).to_numpy()
-    counts = case.table.values[first]
-    counts = counts[:, counts.any(axis=0)]
+    counts = case.table.take(first).observed().values
     tests = likelihood_ratio_tests(counts, library_sizes(counts), case.design.take(first).batch, [])
     assert_close(measures.pi0(tests.p_values), case.metrics["clr", "pi0"], 0.12)
 
@@ -150,7 +154,7 @@ CONTROLS = [str(number) for number in range(100)]
 def test_the_host_effect_is_kept_whatever_the_group_sizes(sizes, options):
     table, design, factors, effects = hosts(sizes)
     step = RuvIiiNb(**options)
-    logs = np.log1p(step.fit_transform(table, design).values)
+    logs = np.log1p(step.fit_transform(table, design).values.dense())
     left = logs[sizes[0] :].mean(axis=0) - logs[: sizes[0]].mean(axis=0)
     for side in (effects > 0, effects < 0):
         assert 0.9 < np.polyfit(effects[side], left[side], 1)[0] < 1.1
@@ -176,10 +180,10 @@ def test_batch_dispersions_are_found_and_evened_out():
     table, design, _, _ = hosts((30, 30))
     noisy = np.arange(60) % 2 == 1
     noise = np.where(noisy[:, None], np.random.default_rng(1).gamma(2, 0.5, table.shape), 1)
-    table = table.with_values(np.rint(table.values * noise))
+    table = table.with_values(Sparse.of(np.rint(table.values.dense() * noise)))
     batch = as_labels(pd.Series(1 * noisy, table.sample_ids))
     step = RuvIiiNb(CONTROLS, 3, batch_dispersions=True)
-    adjusted = step.fit_transform(table, Design(batch, design.replicates)).values
+    adjusted = step.fit_transform(table, Design(batch, design.replicates)).values.dense()
     np.testing.assert_allclose(np.median(step.dispersions_, axis=1), [0.1, 0.6], rtol=0.25)
     residuals = group_residuals(np.log1p(adjusted), codes(design.replicates))
     assert residuals[noisy].std() < 1.2 * residuals[~noisy].std()

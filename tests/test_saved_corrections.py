@@ -1,7 +1,9 @@
-"""Saved corrections, and the stored files of format version 1, which every release must read."""
+"""Saved corrections, and the stored files of each format version, which every release must read."""
 
 import json
 import shutil
+import sys
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
@@ -11,10 +13,10 @@ from helpers import FIXTURES, artifact, assert_close, frame, read_tsv, run
 from qiime2.plugin import ValidationError
 
 from q2_bgcorrect.core.methods.recipe import Recipe, recipe_names
-from q2_bgcorrect.core.methods.saved import can_be_saved
+from q2_bgcorrect.core.methods.saved import SavedCorrection, can_be_saved
 from q2_bgcorrect.core.runtime.errors import InputError
 
-VERSION_1 = FIXTURES / "saved-corrections-v1"
+VERSION_1, VERSION_2 = (FIXTURES / f"saved-corrections-v{version}" for version in (1, 2))
 STORED = sorted(path.name for path in VERSION_1.iterdir() if path.is_dir())
 
 
@@ -83,16 +85,60 @@ def test_every_step_that_can_be_saved_has_a_stored_file():
     def steps(names):
         return {step.name for name in names for step in Recipe.named(name).steps}
 
-    assert steps(STORED) == steps(recipe_names(can_be_saved))
+    newest = [path.name for path in VERSION_2.iterdir()]
+    assert steps(newest) == steps(recipe_names(can_be_saved))
 
 
-@pytest.mark.parametrize("recipe", STORED)
-def test_format_version_1_still_gives_its_results(recipe):
-    saved = qiime2.Artifact.import_data("BatchCorrection", str(VERSION_1 / recipe))
+def assert_gives_the_stored_counts(folder):
+    """Of a known batch and a new one, as the first release gave them."""
+    saved = qiime2.Artifact.import_data("BatchCorrection", str(folder))
     samples = read_tsv(VERSION_1 / "samples.tsv")
     table = artifact(samples.drop(columns="study"))
     applied = run("apply-correction", correction=saved, table=table, metadata=samples[["study"]])
-    assert_close(frame(applied[0]), read_tsv(VERSION_1 / "expected.tsv").loc[recipe], 1)
+    assert_close(frame(applied[0]), read_tsv(VERSION_1 / "expected.tsv").loc[folder.name], 0)
+
+
+@pytest.mark.parametrize("version", [VERSION_1, VERSION_2], ids=["1", "2"])
+@pytest.mark.parametrize("recipe", STORED)
+def test_each_format_version_still_gives_its_counts(recipe, version):
+    assert_gives_the_stored_counts(version / recipe)
+
+
+@pytest.mark.parametrize("version", [VERSION_1, VERSION_2], ids=["1", "2"])
+@pytest.mark.parametrize("recipe", STORED)
+def test_tuning_a_method_changes_no_stored_correction(recipe, version, monkeypatch):
+    def tuned(value):
+        return value + 2 if isinstance(value, int) else value * 0.7
+
+    for step in map(type, Recipe.named(recipe).steps):
+        constants = {name: tuned(value) for name, value in asdict(step.constants).items()}
+        monkeypatch.setattr(step, "constants", replace(step.constants, **constants))
+        module = sys.modules[step.__module__]
+        for name, value in list(vars(module).items()):
+            if name.isupper() and type(value) in (int, float):
+                monkeypatch.setattr(module, name, tuned(value))
+    assert_gives_the_stored_counts(version / recipe)
+
+
+@pytest.mark.parametrize("recipe", STORED)
+def test_the_stored_form_is_that_of_the_newest_files(recipe, inputs):
+    """If this fails, raise FORMAT_VERSION and migrate the older files."""
+
+    def names(document):
+        return [{part: set(step[part]) for part in step} for step in document["steps"]]
+
+    saved = run("fit-correction", batch="study", recipe=recipe, replicates="subject", **inputs)[0]
+    stored = json.loads((VERSION_2 / recipe / "correction.json").read_text())
+    assert names(saved.view(SavedCorrection).to_parts()[0]) == names(stored)
+
+
+def test_a_stored_index_that_points_outside_the_table_is_refused(tmp_path):
+    folder = shutil.copytree(VERSION_2 / "quantile-match", tmp_path / "saved")
+    arrays = dict(np.load(folder / "arrays.npz"))
+    arrays["0.detected.columns"][-1] = 10**6
+    np.savez(folder / "arrays.npz", **arrays)
+    with pytest.raises(ValidationError, match="damaged"):
+        qiime2.Artifact.import_data("BatchCorrection", str(folder))
 
 
 def edit_record(change):
@@ -107,7 +153,7 @@ def edit_record(change):
 def edit_arrays(change):
     def damage(folder):
         arrays = dict(np.load(folder / "arrays.npz"))
-        np.savez(folder / "arrays.npz", **arrays | {"1.gains_": change(arrays["1.gains_"])})
+        np.savez(folder / "arrays.npz", **arrays | {"1.gains": change(arrays["1.gains"])})
 
     return damage
 
@@ -115,11 +161,14 @@ def edit_arrays(change):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (edit_record(lambda record: record.update(format_version=2)), "Upgrade"),
+        (edit_record(lambda record: record.update(format_version=3)), "Upgrade"),
         (edit_record(lambda record: record.update(recipe="magic")), "damaged"),
         (edit_record(lambda record: record["feature_ids"].pop()), "damaged"),
         (edit_record(lambda record: record["steps"][1]["state"].update(fit=1)), "damaged"),
-        (edit_record(lambda record: record["steps"][1]["arrays"].pop("centres_")), "damaged"),
+        (edit_record(lambda record: record["steps"][1]["arrays"].pop("centres")), "damaged"),
+        (edit_record(lambda record: record["steps"][1]["constants"].pop("rounding")), "damaged"),
+        (edit_record(lambda record: record["steps"][1]["settings"].pop("mean_only")), "damaged"),
+        (edit_arrays(lambda array: array > 0), "damaged"),
         (edit_arrays(lambda array: array[:1]), "damaged"),
         (edit_arrays(lambda array: array * np.nan), "finite"),
         (edit_arrays(lambda array: array.astype(object)), "pickle"),
@@ -127,6 +176,6 @@ def edit_arrays(change):
     ],
 )
 def test_a_damaged_correction_is_refused_on_import(damage, message, tmp_path):
-    damage(folder := shutil.copytree(VERSION_1 / "clr+combat", tmp_path / "saved"))
+    damage(folder := shutil.copytree(VERSION_2 / "clr+combat", tmp_path / "saved"))
     with pytest.raises(ValidationError, match=message):
         qiime2.Artifact.import_data("BatchCorrection", str(folder))

@@ -1,7 +1,8 @@
 """The `summary` output of a fit: its facts, and its findings in words and as data."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import pandas as pd
 
@@ -23,12 +24,19 @@ def summary_frame(
         for item, value in facts.items()
     ]
     for found in findings:
-        severity, figures = found.severity.value, json.dumps(found.figures)
+        severity, figures = found.severity.value, json.dumps(_rounded(found.figures))
         rows.append(
             (ITEMS.get(found.kind, severity), sentence(found), found.kind, severity, figures)
         )
     rows += [("citation", citation, "", "", "") for citation in citations]
     return pd.DataFrame(rows, columns=SUMMARY_COLUMNS)
+
+
+def _rounded(figure: Any) -> Any:
+    """To six digits, past which a figure is only rounding error."""
+    if isinstance(figure, Mapping):
+        return {name: _rounded(value) for name, value in figure.items()}
+    return float(f"{figure:.6g}") if isinstance(figure, float) else figure
 
 
 def matching_facts(matching: Matching) -> dict[str, object]:

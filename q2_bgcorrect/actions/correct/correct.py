@@ -145,10 +145,10 @@ def correction_report(
         metadata, table, batch=batch, phenotype=phenotype, replicates=replicates
     )
     where = "the corrected table"
-    features = locate(table.feature_ids, corrected_table.feature_ids, "feature", where)
     with opened(
         table, "The report", measuring_memory, threads, design, [corrected_table]
     ) as before:
+        features = locate(table.feature_ids, corrected_table.feature_ids, "feature", where)
         after = read_table(corrected_table).select(table.sample_ids, where).take_features(features)
         audit = audit_correction(before, after, design, random_seed, summary.protected)
     announce("Drawing the report")

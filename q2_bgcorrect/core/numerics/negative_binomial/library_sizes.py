@@ -1,5 +1,6 @@
 """Effective library sizes, by the trimmed mean of log ratios."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,11 @@ from ...runtime.parallel import blocks, pmap
 from ..matrix import Matrix
 
 RATIO_TRIM, ABUNDANCE_TRIM = 0.3, 0.05
+
+
+def _log2(values: np.ndarray) -> np.ndarray:
+    """The C library's, as in R. The last digit settles ties, and numpy's varies by processor."""
+    return np.fromiter(map(math.log2, values.tolist()), float, len(values))
 
 
 def _untrimmed(values: np.ndarray, share: float) -> np.ndarray:
@@ -37,11 +43,9 @@ def tmm_factors(counts: Matrix) -> np.ndarray:
     def log_factor(sample: np.ndarray, total: float) -> float:
         both = (sample > 0) & (reference > 0)
         own, other = sample[both] / total, reference[both] / totals[typical]
-        ratios = np.log2(own / other)
+        ratios = _log2(own / other)
         variances = (1 / own - 1) / total + (1 / other - 1) / totals[typical]
-        # Ranking the counts keeps ties, which logarithms break differently on each processor.
-        kept = _untrimmed(sample[both] / reference[both], RATIO_TRIM)
-        kept &= _untrimmed(sample[both] * reference[both], ABUNDANCE_TRIM)
+        kept = _untrimmed(ratios, RATIO_TRIM) & _untrimmed(_log2(own * other), ABUNDANCE_TRIM)
         kept &= variances > 0
         return np.average(ratios[kept], weights=1 / variances[kept]) if kept.any() else 0.0
 
