@@ -11,6 +11,7 @@ from helpers import assert_close
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import pdist, squareform
+from skbio.stats.composition import clr
 
 from q2_bgcorrect.core.methods.recipe import Recipe, recipe_names
 from q2_bgcorrect.core.methods.restore import undo_transform
@@ -83,7 +84,11 @@ def fitted(name, table, design):
 @SEEDED
 @given(counts(), st.booleans())
 def test_a_sparse_matrix_answers_as_its_dense_values_do(table, log_scale):
-    sparse = Clr().fit_transform(table).values if log_scale else table.values
+    with mock.patch("q2_bgcorrect.core.numerics.sparse.DENSE_FOR_LOGS", 2):
+        sparse = Clr().fit_transform(table).values if log_scale else table.values
+    if log_scale:
+        shares = table.proportions().values.dense()
+        assert_close(sparse.dense(), clr(shares + 0.65 * shares[shares > 0].min()), 1e-10)
     values, rng = sparse.dense(), np.random.default_rng(0)
     left, right = rng.normal(size=(3, len(values))), rng.normal(size=(values.shape[1], 3))
     rows, weights = rng.permutation(len(values))[1:], rng.random(values.shape[1])

@@ -6,7 +6,7 @@ What BIOM has no place for goes in one extra group, which other readers pass ove
 
 import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from itertools import pairwise
@@ -28,7 +28,7 @@ from ..core.study.table import ABUNDANCES, Origin, Scale, Table
 
 OWN_GROUP = "bgcorrect"
 BLOCK_CELLS = 1 << 20
-TRANSPOSED_CELLS = 1 << 23
+TRANSPOSED_CELLS, MOST_TRANSPOSED_PARTS = 1 << 21, 24
 # Values, their columns (None if every row has them all), and each row's length.
 Block = tuple[np.ndarray, np.ndarray | None, np.ndarray]
 MOST_ENTRIES = np.iinfo(np.int32).max
@@ -126,16 +126,19 @@ def write_biom(path: Path, table: Table) -> None:
             file[f"{OWN_GROUP}/depths"] = table.source_depths
 
 
-def _sparse_blocks(values: Sparse, by_sample: bool) -> Iterator[Block]:
+def _sparse_blocks(values: Sparse, by_sample: bool) -> Iterable[Block]:
+    """Features are transposed a few at a time, so that the second copy is never whole."""
+    stored = values.stored
     if by_sample:
-        yield values.stored.data, values.stored.indices, values.lengths
-        return
-    # A few features at a time, so that the transposed copy is never whole.
-    ends = np.cumsum(values.detected())
-    cuts = np.searchsorted(ends, np.arange(TRANSPOSED_CELLS, values.stored.nnz, TRANSPOSED_CELLS))
-    for start, stop in pairwise(np.unique([0, *cuts, values.shape[1]])):
-        block = (values.stored[:, start:stop] if len(cuts) else values.stored).tocsc()
-        yield block.data, block.indices, np.diff(block.indptr)
+        return [(stored.data, stored.indices, values.lengths)]
+
+    def transposed(edges: tuple[int, int]) -> Block:
+        block = stored[:, slice(*edges)].tocsc()
+        return block.data, block.indices, np.diff(block.indptr)
+
+    cells = max(TRANSPOSED_CELLS, stored.nnz // MOST_TRANSPOSED_PARTS)
+    cuts = np.searchsorted(np.cumsum(values.detected()), np.arange(cells, stored.nnz, cells))
+    return imap(transposed, pairwise(np.unique([0, *cuts, values.shape[1]])))
 
 
 def _dense_blocks(values: np.ndarray, full: bool) -> Iterator[Block]:

@@ -1,6 +1,8 @@
 """Small tabular outputs. Actions return a DataFrame; users view a DataFrame or Metadata."""
 
 import csv
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,8 @@ from q2_types.feature_data import FeatureData
 from q2_types.sample_data import SampleData
 from qiime2.metadata import MetadataFileError
 from qiime2.plugin import Plugin, SemanticType, ValidationError, model
+
+MOST_ROWS_CHECKED = 10  # By a quick validation.
 
 # A row per sample or feature, stored as QIIME 2 metadata. The index needs an ID header as its name.
 UnwantedFactors = SemanticType("UnwantedFactors", variant_of=SampleData.field["type"])
@@ -44,7 +48,7 @@ class QuotedRowsFormat(model.TextFileFormat):
 
     def _validate_(self, level: str) -> None:
         try:
-            rows_to_frame(self)
+            _read_rows(self, MOST_ROWS_CHECKED if level == "min" else None)
         except ValueError as error:
             raise ValidationError(f"Not a TSV of quoted text and bare numbers: {error}") from error
 
@@ -78,9 +82,16 @@ def _frame_to_rows(frame: pd.DataFrame) -> QuotedRowsFormat:
     return file
 
 
-def rows_to_frame(file: QuotedRowsFormat) -> pd.DataFrame:
+def _read_rows(file: QuotedRowsFormat, most: int | None) -> list[list[Any]]:
     with open(str(file), encoding="utf-8", newline="") as text:
-        header, *rows = csv.reader(text, delimiter="\t", quoting=csv.QUOTE_NONNUMERIC)
+        rows = list(islice(csv.reader(text, delimiter="\t", quoting=csv.QUOTE_NONNUMERIC), most))
+    if len({len(row) for row in rows}) != 1:
+        raise ValueError("it needs a header, and as many cells in every row")
+    return rows
+
+
+def rows_to_frame(file: QuotedRowsFormat) -> pd.DataFrame:
+    header, *rows = _read_rows(file, None)
     return pd.DataFrame(rows, columns=header)
 
 

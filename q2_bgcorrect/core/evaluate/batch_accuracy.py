@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..numerics.forest import Forest
-from ..runtime.parallel import pmap
+from ..numerics.forest import Forest, worth_threads
+from ..runtime.parallel import imap
 from ..study.encoding import codes, indicators
 from ..study.subsample import deal, labelled_rows
 from ..study.table import Scale, Table
@@ -53,5 +53,5 @@ def batch_accuracy(
         votes = forest.predict(values.take(training), targets[training], values.take(test), TREES)
         return (votes.argmax(axis=1) == labels[test]).sum()
 
-    correct = sum(pmap(correct_in, np.unique(fold_of)))
+    correct = sum((imap if worth_threads(values) else map)(correct_in, np.unique(fold_of)))
     return Accuracy(correct / len(labels), np.bincount(labels).max() / len(labels), len(labels))

@@ -53,7 +53,7 @@ def prediction_memory(size: Size, recipe: Recipe, protocol: Protocol) -> float:
     restored = protocol.restore and recipe.gives_abundances
     training = size.subsample(protocol.max_training_samples)
     dense = recipe.transform is not None and not restored
-    model = 2 * (size.dense + training.dense) if dense else 3 * size.sparse + 2 * training.sparse
+    model = 2 * (size.dense + training.dense) if dense else 3 * size.sparse + 4 * training.sparse
     if protocol.model in (LASSO, EXTRA_TREES):
         model += 3 * (training.dense + size.largest_batch * size.dense)
     return 2 * size.sparse + max(recipe.memory(size, restored), model + 48 * training.samples**2)

@@ -199,7 +199,7 @@ class Recipe:
         known = self._known(table)
         if self.transform and isinstance(self.correction, LogScaleCorrection):
             reference, rule = table.take_features(known), self.correction.rule(prepared, design)
-            corrected = restore(rule, prepared.detections, reference, self.transform.log_base)
+            corrected = restore(rule, prepared.values, reference, self.transform.log_base)
         else:
             reference, corrected = prepared, self._correct(prepared, design)
         if reference is table:

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import scipy.sparse
 
+from ..numerics.matrix import Matrix
 from ..numerics.sparse import Entries, Sparse
 from ..runtime.errors import InputError
 from ..runtime.parallel import fill_rows
@@ -19,7 +21,7 @@ LARGEST_LOG_RATIO = 300.0  # Keeps exp() finite, and a present feature above zer
 
 def restore(
     rule: Callable[[Entries], np.ndarray],
-    transformed: Sparse,
+    transformed: Matrix,
     reference: Table,
     log_base: float | None,
 ) -> Table:
@@ -27,16 +29,16 @@ def restore(
 
     Zeros stay, so the `rule` is asked for corrected values only at the detections.
     """
-    original = reference.detections.stored.data
 
-    def weights(cells: Entries) -> np.ndarray:
+    def weights(original: Entries) -> np.ndarray:
+        cells = replace(original, values=transformed.at(original))
         if log_base is None:
             return np.maximum(rule(cells), 0)
         changes = rule(cells) - cells.values
         changes -= np.repeat(cells.reduce(np.maximum, changes), cells.lengths)
-        return original[cells.span] * _ratios(changes, log_base)
+        return original.values * _ratios(changes, log_base)
 
-    restored = rescale(transformed.at_detections(weights), reference)
+    restored = rescale(reference.detections.at_detections(weights), reference)
     return reference.with_values(refilled(restored, reference))
 
 
@@ -102,7 +104,7 @@ def undo_transform(
     own_row = np.arange(len(corrected))
     return restore(
         lambda cells: cells.pick(corrected, own_row) + shifts[cells.features],
-        transformed.detections,
+        transformed.values,
         reference,
         transform.log_base,
     )

@@ -46,7 +46,9 @@ def _sparse(name: str, matrix: csr_matrix) -> State:
 
 def _conqur(state: State) -> State:
     curves = state.pop("curves")
-    return state | _sparse("curves", csr_matrix(curves.reshape(len(curves), -1)))
+    n_batches, _, n_levels = curves.shape
+    stacked = _sparse("curves", csr_matrix(curves.reshape(-1, n_levels)))
+    return state | stacked | {"ranks": np.full(n_batches, n_levels)}
 
 
 def _mmuphin(state: State) -> State:

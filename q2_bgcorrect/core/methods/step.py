@@ -75,10 +75,6 @@ class Step(ABC):
         """What a report must show of the fit."""
         return []
 
-    def stored_lengths(self) -> dict[str, int]:
-        """The lengths of any axes of `stored_form` that the arrays themselves cannot tell."""
-        return {}
-
     def memory(self, size: Size) -> float:
         """The peak bytes of `fit_transform`, beyond its input."""
         return size.sparse
@@ -110,7 +106,7 @@ class Step(ABC):
 class Transform(Step):
     """From counts or proportions to unconstrained values, one sample at a time once fitted.
 
-    The result is as sparse as the table, since all of a sample's zeros become one number.
+    The result of a sparse table is as sparse, since all of a sample's zeros become one number.
     """
 
     takes = ABUNDANCES

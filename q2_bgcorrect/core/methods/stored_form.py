@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
 
-SPARSE_PARTS = ("values", "columns", "row_starts")
+SPARSE_PARTS = ("values", "columns", "row_starts", "shape")
 ARRAY_KINDS = {float: "f", int: "i", bool: "b"}
 
 
@@ -27,7 +27,7 @@ class Stored:
 
     def write(self, name: str, value: Any) -> dict[str, Any]:
         if self.kind is csr_matrix:
-            parts = value.data, value.indices, value.indptr
+            parts = value.data, value.indices, value.indptr, np.array(value.shape)
             return {
                 f"{name}.{part}": array for part, array in zip(SPARSE_PARTS, parts, strict=True)
             }
@@ -36,8 +36,8 @@ class Stored:
     def read(self, name: str, stored: dict[str, Any], lengths: dict[str, int]) -> Any:
         """Take the value out of `stored`, and check it. `lengths` learns of new axes."""
         if self.kind is csr_matrix:
-            parts = tuple(stored.pop(f"{name}.{part}") for part in SPARSE_PARTS)
-            value = csr_matrix(parts, tuple(lengths[axis] for axis in self.axes))
+            *layout, shape = (stored.pop(f"{name}.{part}") for part in SPARSE_PARTS)
+            value = csr_matrix(tuple(layout), tuple(shape))
             value.check_format()
             sound = value.has_canonical_format and (value.data > 0).all()
         elif self.kind is str:
@@ -82,7 +82,7 @@ def read_step(kind: Any, record: Any, arrays: dict[str, np.ndarray], feature_ids
     step = _complete(kind, record["settings"])
     step.constants = _complete(type(step.constants), record["constants"])
     step.feature_ids_ = feature_ids
-    lengths = {"features": len(feature_ids)} | step.stored_lengths()
+    lengths = {"features": len(feature_ids)}
     state = record["state"] | {key: arrays[name] for key, name in record["arrays"].items()}
     for name, stored in step.stored_form.items():
         setattr(step, stored.attribute, stored.read(name, state, lengths))

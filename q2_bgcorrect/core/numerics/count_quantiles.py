@@ -1,60 +1,59 @@
 """Each feature's quantiles of its counts in one batch, and the move from one batch's to another's.
 
-A batch's curves are features x levels, and sparse, since a rare feature's quantiles are mostly 0.
+A batch's curves are its features' sorted counts, thinned to one for each level if it has more
+samples than levels. They are sparse, since a rare feature's quantiles are mostly 0.
 """
-
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from ..runtime.parallel import CACHE_CELLS, blocks
+from ..runtime.parallel import blocks
 from .sparse import Sparse
-
-SIDES: Any = ("left", "right")
 
 
 def quantile_levels(count: int) -> np.ndarray:
     return np.arange(1, count + 1) / (count + 1)
 
 
+def _ranks(n_levels: int, size: int) -> np.ndarray:
+    """Where the distribution function of `size` sorted values reaches each level."""
+    return np.ceil(quantile_levels(n_levels) * size - 1e-9).astype(np.intp) - 1
+
+
 def empirical_curves(counts: Sparse, n_levels: int) -> csr_matrix:
-    """The inverse of each feature's distribution function, at `quantile_levels`."""
-    (size, width), cells, detected = counts.shape, counts.entries(), counts.detected()
-    step = cells.values.max(initial=0) + 1
-    ordered = np.sort(cells.features * step + cells.values)
-    places = np.ceil(quantile_levels(n_levels) * size - 1e-9).astype(np.intp) - 1
-    lengths = n_levels - np.searchsorted(places, size - detected)  # The levels past the zeros.
-    ends, features = lengths.cumsum(), np.repeat(np.arange(width), lengths)
-    levels = np.arange(len(features)) - ends[features] + n_levels
-    values = ordered[detected.cumsum()[features] - size + places[levels]] - features * step
-    return csr_matrix((values, levels, np.append(0, ends)), (width, n_levels))
+    """Features x kept ranks."""
+    (size, width), by_feature = counts.shape, counts.by_feature
+    ranks, detected = (
+        _ranks(n_levels, size) if size > n_levels else np.arange(size),
+        np.diff(by_feature.indptr),
+    )
+    offsets = np.repeat((by_feature.data.max(initial=0) + 1) * np.arange(width), detected)
+    ordered = np.sort(by_feature.data + offsets) - offsets
+    lengths = len(ranks) - np.searchsorted(ranks, size - detected)  # The ranks past the zeros.
+    ends = lengths.cumsum()
+    columns = np.arange(ends[-1]) - np.repeat(ends - len(ranks), lengths)
+    values = ordered[np.repeat(by_feature.indptr[1:] - size, lengths) + ranks[columns]]
+    return csr_matrix((values, columns.astype(np.int32), np.append(0, ends)), (width, len(ranks)))
 
 
-def matched_counts(
-    features: np.ndarray, counts: np.ndarray, own: np.ndarray, wanted: np.ndarray
-) -> np.ndarray:
-    """For each count, the mean of its feature's wanted curve where the own one equals the count,
-    or else its value where the own one is last below it. These curves are dense."""
-    n_levels, step = own.shape[1], max(counts.max(), own.max()) + 1
-    keys, queries = (own + step * np.arange(len(own))[:, None]).ravel(), counts + step * features
-    low, high = (np.searchsorted(keys, queries, side) - features * n_levels for side in SIDES)
-    sums = np.pad(wanted.cumsum(axis=1), ((0, 0), (1, 0)))
-    mean = (sums[features, high] - sums[features, low]) / np.maximum(high - low, 1)
-    return np.where(high > low, np.rint(mean), wanted[features, np.maximum(low - 1, 0)])
+def match_batch(counts: Sparse, own: csr_matrix, wanted: csr_matrix, n_levels: int) -> Sparse:
+    """Move one batch's counts, its zeros too, from its own curves to the wanted ones.
 
-
-def match_batch(counts: Sparse, own: csr_matrix, wanted: csr_matrix) -> Sparse:
-    """Move one batch's counts, its zeros too, from its own curves to the wanted ones."""
+    A count gets the wanted curve's mean over the levels where the own one equals it, or else the
+    wanted value where the own curve is last below it.
+    """
+    # How many levels lie on the ranks before each one.
+    levels_before = np.searchsorted(_ranks(n_levels, own.shape[1]), np.arange(own.shape[1] + 1))
 
     def match(part: slice, block: np.ndarray) -> np.ndarray:
-        rows, features = np.nonzero(block)
-        everything = np.arange(block.shape[1])
-        queries = np.append(features, everything), np.append(block[rows, features], 0 * everything)
-        matched = matched_counts(*queries, own[part].toarray(), wanted[part].toarray())
-        block[:] = matched[len(rows) :]
-        block[rows, features] = matched[: len(rows)]
-        return block
+        curves, features = own[part].toarray(), np.arange(block.shape[1])[:, None]
+        targets = wanted[part].toarray().take(_ranks(n_levels, wanted.shape[1]), axis=1)
+        offsets = (max(block.max(), curves.max()) + 1) * features
+        keys, queries = (curves + offsets).ravel(), block.T + offsets
+        low = levels_before[np.searchsorted(keys, queries, "left") - features * own.shape[1]]
+        high = levels_before[np.searchsorted(keys, queries, "right") - features * own.shape[1]]
+        sums = np.pad(targets.cumsum(axis=1), ((0, 0), (1, 0)))
+        mean = (sums[features, high] - sums[features, low]) / np.maximum(high - low, 1)
+        return np.where(high > low, np.rint(mean), targets[features, np.maximum(low - 1, 0)]).T
 
-    width = max(counts.shape[0], own.shape[1])
-    return counts.by_feature_blocks(match, blocks(counts.shape[1], width, 4 * CACHE_CELLS))
+    return counts.by_feature_blocks(match, blocks(counts.shape[1], max(counts.shape[0], n_levels)))

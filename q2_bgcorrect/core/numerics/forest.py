@@ -12,6 +12,13 @@ from ..runtime.parallel import current_threads, imap
 from .matrix import Matrix
 
 TREES_PER_TASK = 10
+# Samples x features tried at a split. A smaller tree takes longer to set up than to grow, and
+# scikit-learn sets it up under the interpreter's lock, so more threads only get in the way.
+LEAST_WORK_FOR_THREADS = 8000
+
+
+def worth_threads(values: Matrix) -> bool:
+    return values.shape[0] * values.shape[1] ** 0.5 >= LEAST_WORK_FOR_THREADS
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,7 @@ class Forest:
             trees,
             min_samples_split=min_split,
             random_state=self.random_seed,
-            n_jobs=current_threads(),
+            n_jobs=current_threads() if worth_threads(values) else 1,
             **self._settings(targets),
         )
         outcomes, columns = _outcomes(targets)

@@ -21,6 +21,7 @@ ROUNDING = 1e-12  # A standard deviation this small, relative to the values, is 
 class Cells(ABC):
     """Some cells of a matrix. Each method gives an array that lines up with `values`."""
 
+    rows: slice
     values: np.ndarray
 
     @abstractmethod
@@ -85,6 +86,10 @@ class Matrix(ABC):
 
     @abstractmethod
     def dense(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def at(self, cells: Cells) -> np.ndarray:
+        """Its values at some detections of the table that it was made from."""
 
     @abstractmethod
     def split(self, shift: bool) -> "tuple[np.ndarray, Matrix, np.ndarray]":
@@ -171,6 +176,9 @@ class Dense(Matrix):
 
     def dense(self) -> np.ndarray:
         return self.array
+
+    def at(self, cells: Cells) -> np.ndarray:
+        return cells.pick(self.array, np.arange(len(self.array)))
 
     def split(self, shift: bool) -> tuple[np.ndarray, Matrix, np.ndarray]:
         return self.array, Dense(self.array[:, :0]), np.ones(self.shape[1], bool)

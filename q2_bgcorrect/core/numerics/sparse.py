@@ -15,7 +15,8 @@ from .matrix import EVERY, Cells, Matrix
 
 # From these shares of stored cells upward, a dense layout is the faster one.
 DENSE_FOR_PRODUCTS = 0.1
-DENSE_FOR_TREES = 0.25
+DENSE_FOR_TREES = 0.1
+DENSE_FOR_LOGS = 0.5  # And there it is hardly larger.
 BLOCK_CELLS = 1 << 19
 
 
@@ -62,7 +63,10 @@ class Sparse(Matrix):
 
     @classmethod
     def of(cls, array: np.ndarray) -> "Sparse":
-        return cls(csr_matrix(array, dtype=float))
+        present = np.ascontiguousarray(array) != 0
+        columns = np.broadcast_to(np.arange(array.shape[1], dtype=np.int32), array.shape)[present]
+        layout = array[present].astype(float), columns, np.append(0, present.sum(axis=1).cumsum())
+        return cls(csr_matrix(layout, array.shape))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -112,6 +116,9 @@ class Sparse(Matrix):
         offsets = self.stored.indptr[rows] - (lengths.cumsum() - lengths)
         return np.repeat(offsets, lengths) + np.arange(lengths.sum())
 
+    def at(self, cells: Cells) -> np.ndarray:
+        return self.entries(cells.rows).values
+
     def at_detections(self, rule: Callable[[Entries], np.ndarray]) -> np.ndarray:
         """Every stored cell's new value."""
         values = np.empty(self.stored.nnz)
@@ -133,16 +140,35 @@ class Sparse(Matrix):
         return Sparse(stored)
 
     def mapped(
-        self, function: Callable[[np.ndarray, np.ndarray], np.ndarray], by_sample: np.ndarray
-    ) -> "Sparse":
-        """`function(value, its sample's entry)` of every cell, the zeros included."""
-        floors, gappy = np.zeros(self.shape[0]), self.lengths < self.shape[1]
-        floors[gappy] = function(floors[gappy], by_sample[gappy])
+        self,
+        function: Callable[[np.ndarray, np.ndarray], np.ndarray],
+        by_sample: np.ndarray,
+        centred: bool = False,
+    ) -> Matrix:
+        """`function(value, its sample's entry)` of every cell, the zeros included.
+
+        If `centred`, each sample's mean is then subtracted.
+        """
+
+        def whole_rows(cells: Cells) -> np.ndarray:
+            block = function(cells.values, by_sample[cells.rows, None])
+            return (
+                np.subtract(block, block.mean(axis=1, keepdims=True), out=block)
+                if centred
+                else block
+            )
 
         def above_floor(cells: Entries) -> np.ndarray:
             return function(cells.values, cells.spread(by_sample)) - cells.spread(floors)
 
-        return self.with_stored(self.at_detections(above_floor), floors)
+        if self.density >= DENSE_FOR_LOGS:
+            return self.everywhere(whole_rows)
+        floors, gappy = np.zeros(self.shape[0]), self.lengths < self.shape[1]
+        floors[gappy] = function(floors[gappy], by_sample[gappy])
+        result = self.with_stored(self.at_detections(above_floor), floors)
+        return (
+            Sparse(result.stored, -result.by_sample(np.add) / self.shape[1]) if centred else result
+        )
 
     def closed(self) -> "Sparse":
         """Each sample scaled to sum to 1. An empty one stays empty."""
@@ -179,7 +205,7 @@ class Sparse(Matrix):
         self, make: Callable[[slice, np.ndarray], np.ndarray], parts: Sequence[slice]
     ) -> "Sparse":
         """Counts from `make(part, its features)`, of which only a few blocks are dense at once."""
-        pieces = pmap(lambda part: csr_matrix(make(part, self.feature_block(part)).T), parts)
+        pieces = pmap(lambda part: Sparse.of(make(part, self.feature_block(part)).T).stored, parts)
         return Sparse(scipy.sparse.vstack(pieces).T.tocsr()) if pieces else self
 
     def scaled(self, by_sample: np.ndarray) -> "Sparse":

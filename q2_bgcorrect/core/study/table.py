@@ -61,7 +61,7 @@ class Table:
 
     @property
     def detections(self) -> Sparse:
-        """The values of counts or proportions, or of a transform of them."""
+        """The values of counts or proportions."""
         assert isinstance(self.values, Sparse)
         return self.values
 

@@ -128,19 +128,16 @@ class Conqur(Correction):
     stored_form: ClassVar = BATCHES | {
         "reference": Stored("reference_", int),
         "adjusted": Stored("adjusted_", bool, "features"),
-        # Feature f's quantile at level l is in column f * n_levels + l.
-        "curves": Stored("curves_", csr_matrix, "batches", "features and levels"),
+        # Each batch's curves in turn, in as many columns as it has ranks.
+        "ranks": Stored("ranks_", int, "batches"),
+        "curves": Stored("curves_", csr_matrix, "curves", "levels"),
     }
 
     reference_batch: str | None = None  # The largest, if unset.
     random_seed: int = 0
 
-    def stored_lengths(self) -> dict[str, int]:
-        return {"features and levels": len(self.feature_ids_) * self.constants.n_levels}
-
     def memory(self, size: Size) -> float:
-        per_detection = self.constants.n_levels * size.batches / size.samples
-        return (5 + 3 * per_detection) * size.sparse
+        return 8 * size.sparse + size.per_feature(size.batches)
 
     def _fit(self, table: Table, design: Design) -> None:
         batch = design.need("batch")
@@ -153,15 +150,17 @@ class Conqur(Correction):
         self.adjusted_ = detections_by_batch(table, batch).detected() > 1
         if design.protect is None:
             curves = pmap(partial(self._curves_of, table), members(batch).values())
-            self.curves_ = scipy.sparse.vstack(
-                [own.reshape(1, -1).tocsr() for own in curves], "csr"
-            )
+            self.ranks_ = np.array([own.shape[1] for own in curves])
+            for own in curves:
+                own.resize(table.shape[1], self.constants.n_levels)
+            self.curves_ = scipy.sparse.vstack(curves, "csr")
 
     def _curves_of(self, table: Table, rows: np.ndarray) -> csr_matrix:
         return empirical_curves(table.detections.take(rows), self.constants.n_levels)
 
     def _stored_curves(self, code: int) -> csr_matrix:
-        return self.curves_[code].reshape(-1, self.constants.n_levels).tocsr()
+        width = len(self.feature_ids_)
+        return self.curves_[code * width : (code + 1) * width, : self.ranks_[code]]
 
     def _match_batches(self, table: Table, batch: pd.Series) -> Sparse:
         wanted, groups = self._stored_curves(self.reference_), members(batch)
@@ -175,7 +174,9 @@ class Conqur(Correction):
             # A feature that neither this batch nor the reference has stays absent.
             active = (counts.detected() > 0) | (np.diff(wanted.indptr) > 0)
             active = np.flatnonzero(active & self.adjusted_)
-            matched = match_batch(counts.take_features(active), own[active], wanted[active])
+            matched = match_batch(
+                counts.take_features(active), own[active], wanted[active], self.constants.n_levels
+            )
             return counts.with_features(active, matched).stored
 
         stacked = scipy.sparse.vstack(pmap(match, zip(groups.items(), curves, strict=True)), "csr")

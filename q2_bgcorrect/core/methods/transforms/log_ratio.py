@@ -7,7 +7,6 @@ from typing import ClassVar
 import numpy as np
 
 from ...numerics.matrix import Matrix
-from ...numerics.sparse import Sparse
 from ...runtime.errors import InputError
 from ...study.design import Design
 from ...study.table import Scale, Table
@@ -42,6 +41,7 @@ class Log(Transform):
     name = "log"
     citations: ClassVar[tuple[str, ...]] = ("briscoe2022",)
     log_base = math.e
+    centred: ClassVar[bool] = False
     stored_form: ClassVar = {"pseudocount": Stored("pseudocount_", float)}
 
     pseudocount: float | None = None
@@ -63,13 +63,17 @@ class Log(Transform):
             )
         self.pseudocount_ = self.pseudocount
 
-    def _transform(self, table: Table, design: Design) -> Sparse:
+    def _transform(self, table: Table, design: Design) -> Matrix:
         added, totals = self.pseudocount_, table.values.totals
         if self.pseudocount is not None and table.scale is Scale.COUNTS:
             padded = totals + added * table.shape[1]
-            return table.detections.mapped(lambda x, total: np.log((x + added) / total), padded)
+            return table.detections.mapped(
+                lambda x, total: np.log((x + added) / total), padded, self.centred
+            )
         return table.detections.mapped(
-            lambda x, total: np.log(x / total + added), np.where(totals > 0, totals, 1)
+            lambda x, total: np.log(x / total + added),
+            np.where(totals > 0, totals, 1),
+            self.centred,
         )
 
 
@@ -79,10 +83,7 @@ class Clr(Log):
 
     name = "clr"
     citations = ("aitchison1982", "briscoe2022")
-
-    def _transform(self, table: Table, design: Design) -> Sparse:
-        above_floors = super()._transform(table, design)
-        return Sparse(above_floors.stored, -above_floors.by_sample(np.add) / table.shape[1])
+    centred = True
 
 
 def _smallest_proportion(table: Table) -> float:
