@@ -13,6 +13,7 @@ from helpers import plugin, run
 from q2_bgcorrect.artifacts.biom_io import StoredTable
 from q2_bgcorrect.core.methods.distances import Distances
 from q2_bgcorrect.core.methods.recipe import Recipe, recipe_names
+from q2_bgcorrect.core.numerics import matrix
 from q2_bgcorrect.core.numerics.sparse import Sparse
 from q2_bgcorrect.core.runtime import resources
 from q2_bgcorrect.core.runtime.errors import InputError
@@ -23,6 +24,7 @@ from q2_bgcorrect.core.study.table import Table
 
 def allow(monkeypatch, gigabytes):
     monkeypatch.setattr(resources, "available_memory", lambda: gigabytes * 1e9)
+    monkeypatch.setattr("q2_bgcorrect.core.study.size.BYTES_PER_THREAD", 0)
 
 
 def sparse_artifact(values, sample_ids, kind="Frequency"):
@@ -57,7 +59,7 @@ def nothing_dense(monkeypatch):
 
     for name in ("dense", "row_block", "feature_block", "for_trees"):
         monkeypatch.setattr(Sparse, name, guard(getattr(Sparse, name)))
-    monkeypatch.setattr(Sparse, "everywhere", None)
+    monkeypatch.setattr(matrix, "fill_rows", guard(matrix.fill_rows))
 
 
 ONE_FOR_EACH_CORRECTION = {
@@ -95,10 +97,10 @@ def test_distances_make_nothing_dense(metric, long_tail):
 @pytest.mark.parametrize("action", actions_with("table"))
 def test_a_job_that_cannot_fit_is_refused_before_any_value_is_read(action, monkeypatch):
     arguments = example(action)
-    allow(monkeypatch, 0.1)
+    allow(monkeypatch, 0)
     monkeypatch.setattr(StoredTable, "read", None)
     with pytest.raises(
-        InputError, match=r"needs about 0\.\d GB of memory, and 0\.1 GB is available"
+        InputError, match=r"needs about 0\.\d GB of memory, and 0\.0 GB is available"
     ):
         run(action, **arguments)
 
@@ -106,10 +108,10 @@ def test_a_job_that_cannot_fit_is_refused_before_any_value_is_read(action, monke
 @pytest.mark.parametrize(
     ("action", "settings", "gigabytes"),
     [
-        ("clr", {}, 0.26),
-        ("correct", {}, 0.24),
-        ("correct", {"recipe": "clr+combat"}, 0.24),
-        ("lodo_evaluate", {"phenotype": "disease", "recipes": ["clr"], "model": "ridge"}, 0.4),
+        ("clr", {}, 0.06),
+        ("correct", {}, 0.04),
+        ("correct", {"recipe": "clr+combat"}, 0.04),
+        ("lodo_evaluate", {"phenotype": "disease", "recipes": ["clr"], "model": "ridge"}, 0.2),
     ],
 )
 def test_the_filter_that_a_refusal_advises_is_enough(
@@ -141,13 +143,13 @@ def test_no_filter_is_advised_for_a_table_that_it_would_refuse(
     table = qiime2.Artifact.import_data(
         f"FeatureTable[{kind}]", long_tail["table"].view(biom.Table)
     )
-    allow(monkeypatch, 0.26)
+    allow(monkeypatch, 0.06)
     with pytest.raises(InputError, match=advice):
         run(action, table=table, threads=1)
 
 
 def test_too_many_samples_for_their_distances_are_told_how_many_fit(monkeypatch):
     table = sparse_artifact(scipy.sparse.csr_matrix(np.ones((9000, 20))), map(str, range(9000)))
-    allow(monkeypatch, 0.5)
+    allow(monkeypatch, 0.3)
     with pytest.raises(InputError, match=r"would fit with about [45],\d{3} samples"):
         run("distance", table=table, metric="braycurtis", threads=1)

@@ -14,7 +14,7 @@ from ..study.table import Table
 from .changes import feature_changes
 from .design_check import DesignCheck
 from .false_signal import check_protection
-from .scorecard import Scorer, protection_scores
+from .scorecard import Row, Scorer, protection_scores
 from .variance import Effects, measured_rows
 from .verdict import Verdict, manufactured_signal
 
@@ -44,13 +44,14 @@ def audit_correction(
     """A `protected` correction would change with shuffled labels, so those are not tried here."""
     announce("Measuring the batch effect before the correction")
     scorer = Scorer(table, design, random_seed)
-    before = scorer.baseline()
+
+    def false_signal(part: Table) -> Row:
+        return {} if protected else scorer.false_signal(None, part)
+
+    before = scorer.baseline() | false_signal(scorer.table)
     announce("Measuring it after the correction")
     part = scorer.yardstick.part(corrected)
-    after = scorer.measure(part, effects := scorer.yardstick.effects(part))
-    if not protected:
-        before |= scorer.false_signal(None, scorer.table)
-        after |= scorer.false_signal(None, part)
+    after = scorer.measure(part, effects := scorer.yardstick.effects(part)) | false_signal(part)
     announce("Finding what changed in each feature")
     ordinations = {
         distance: {"Before": _axes(scorer.before, distance), "After": _axes(effects, distance)}

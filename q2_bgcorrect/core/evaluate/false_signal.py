@@ -5,6 +5,7 @@ Shuffling keeps each batch's make-up and removes every true effect, so any assoc
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -34,6 +35,7 @@ class AssociationTests:
         self.known = np.flatnonzero(self.phenotype.notna())
         self.common = np.flatnonzero(table.prevalences >= TESTED_PREVALENCE)
         self.batch = prune(design.need("batch").iloc[self.known])
+        self._pooled_test = lru_cache(1)(self._test)  # Each table is asked about twice in a row.
         # Those that hold within the uncorrected batches, so that no batch effect made them.
         self.trusted = self._found(self._test(table, self.batch))
 
@@ -46,7 +48,7 @@ class AssociationTests:
 
     def kept(self, corrected: Table) -> int:
         """How many trusted associations a test of the pooled, corrected samples finds."""
-        return int((self._found(self._test(corrected)) & self.trusted).sum())
+        return int((self._found(self._pooled_test(corrected)) & self.trusted).sum())
 
     def _shuffles(self) -> Iterator[pd.Series]:
         rng = np.random.default_rng(self.random_seed)
@@ -65,7 +67,7 @@ class AssociationTests:
 
     def false_signal(self, corrected: Table) -> FalseSignal:
         """Of a correction that did not see the phenotype, and so would not change."""
-        test = self._test(corrected)
+        test = self._pooled_test(corrected)
         return self._summary([(test, shuffled) for shuffled in self._shuffles()])
 
     def protected_false_signal(self, recipe: Recipe) -> tuple[FalseSignal, FalseSignal | None]:

@@ -14,6 +14,7 @@ from ..methods.recipe import UNCORRECTED, Recipe
 from ..methods.transforms.log_ratio import Clr
 from ..numerics.negative_binomial.library_sizes import library_sizes
 from ..runtime.errors import InputError
+from ..runtime.parallel import current_threads, pmap
 from ..runtime.progress import Progress
 from ..study.checks import fractional_samples
 from ..study.design import Design
@@ -136,9 +137,10 @@ class Scorer:
         if len(folds) < FEWEST_LODO_FOLDS:
             return {}
         protocol = Protocol(restore=True, random_seed=self.random_seed)
-        parts = [
-            predict_fold(recipe.name, [table], design, fold, protocol).predictions for fold in folds
-        ]
+        parts = pmap(
+            lambda fold: predict_fold(recipe.name, [table], design, fold, protocol).predictions,
+            folds,
+        )
         if any(part.empty for part in parts):
             return {}
         scores = score_predictions(pd.concat(parts))
@@ -161,7 +163,8 @@ def scoring_memory(size: Size, recipes: Sequence[Recipe]) -> float:
     """The peak bytes of `score_recipes`."""
     part, protocol = size.subsample(MOST_SAMPLES), Protocol(restore=True)
     needs = [
-        max(recipe.memory(size), prediction_memory(part, recipe, protocol)) for recipe in recipes
+        max(recipe.memory(size), current_threads() * prediction_memory(part, recipe, protocol))
+        for recipe in recipes
     ]
     return measuring_memory(size) + max(needs)
 

@@ -22,22 +22,21 @@ def _ranks(n_levels: int, size: int) -> np.ndarray:
 
 def empirical_curves(counts: Sparse, n_levels: int) -> csr_matrix:
     """Features x kept ranks."""
-    (size, width), by_feature = counts.shape, counts.by_feature
-    ranks, detected = (
-        _ranks(n_levels, size) if size > n_levels else np.arange(size),
-        np.diff(by_feature.indptr),
-    )
-    offsets = np.repeat((by_feature.data.max(initial=0) + 1) * np.arange(width), detected)
-    ordered = np.sort(by_feature.data + offsets) - offsets
-    lengths = len(ranks) - np.searchsorted(ranks, size - detected)  # The ranks past the zeros.
-    ends = lengths.cumsum()
-    columns = np.arange(ends[-1]) - np.repeat(ends - len(ranks), lengths)
-    values = ordered[np.repeat(by_feature.indptr[1:] - size, lengths) + ranks[columns]]
-    return csr_matrix((values, columns.astype(np.int32), np.append(0, ends)), (width, len(ranks)))
+    (size, width), cells, detected = counts.shape, counts.entries(), counts.detected()
+    step, ends = cells.values.max(initial=0) + 1, detected.cumsum()
+    ordered = step * cells.features + cells.values
+    ordered.sort()
+    ordered -= np.repeat(step * np.arange(width), detected)
+    ranks = np.arange(len(ordered), dtype=np.int32)
+    ranks -= np.repeat((ends - size).astype(np.int32), detected)
+    curves = csr_matrix((ordered, ranks, np.append(0, ends)), (width, size))
+    return curves[:, _ranks(n_levels, size)] if size > n_levels else curves
 
 
-def match_batch(counts: Sparse, own: csr_matrix, wanted: csr_matrix, n_levels: int) -> Sparse:
-    """Move one batch's counts, its zeros too, from its own curves to the wanted ones.
+def match_batch(
+    counts: Sparse, active: np.ndarray, own: csr_matrix, wanted: csr_matrix, n_levels: int
+) -> Sparse:
+    """Move a batch's counts of the `active` features, zeros too, from its own curves to the wanted.
 
     A count gets the wanted curve's mean over the levels where the own one equals it, or else the
     wanted value where the own curve is last below it.
@@ -46,14 +45,22 @@ def match_batch(counts: Sparse, own: csr_matrix, wanted: csr_matrix, n_levels: i
     levels_before = np.searchsorted(_ranks(n_levels, own.shape[1]), np.arange(own.shape[1] + 1))
 
     def match(part: slice, block: np.ndarray) -> np.ndarray:
-        curves, features = own[part].toarray(), np.arange(block.shape[1])[:, None]
-        targets = wanted[part].toarray().take(_ranks(n_levels, wanted.shape[1]), axis=1)
+        curves, features = own[active[part]].toarray(), np.arange(block.shape[1])[:, None]
+        targets = wanted[active[part]].toarray().take(_ranks(n_levels, wanted.shape[1]), axis=1)
         offsets = (max(block.max(), curves.max()) + 1) * features
         keys, queries = (curves + offsets).ravel(), block.T + offsets
-        low = levels_before[np.searchsorted(keys, queries, "left") - features * own.shape[1]]
-        high = levels_before[np.searchsorted(keys, queries, "right") - features * own.shape[1]]
+        first, runs = (
+            np.searchsorted(keys, queries),
+            np.flatnonzero(np.diff(keys, append=np.inf)) + 1,
+        )
+        run_ends = np.repeat(runs, np.diff(runs, prepend=0)).take(first, mode="clip")
+        last = np.where(keys.take(first, mode="clip") == queries, run_ends, first)
+        low, high = (levels_before[place - features * own.shape[1]] for place in (first, last))
         sums = np.pad(targets.cumsum(axis=1), ((0, 0), (1, 0)))
         mean = (sums[features, high] - sums[features, low]) / np.maximum(high - low, 1)
         return np.where(high > low, np.rint(mean), targets[features, np.maximum(low - 1, 0)]).T
 
-    return counts.by_feature_blocks(match, blocks(counts.shape[1], max(counts.shape[0], n_levels)))
+    parts = blocks(len(active), max(counts.shape[0], n_levels))
+    return counts.with_features(
+        active, counts.take_features(active).by_feature_blocks(match, parts)
+    )

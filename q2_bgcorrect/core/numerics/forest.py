@@ -14,7 +14,7 @@ from .matrix import Matrix
 TREES_PER_TASK = 10
 # Samples x features tried at a split. A smaller tree takes longer to set up than to grow, and
 # scikit-learn sets it up under the interpreter's lock, so more threads only get in the way.
-LEAST_WORK_FOR_THREADS = 8000
+LEAST_WORK_FOR_THREADS = 4000
 
 
 def worth_threads(values: Matrix) -> bool:

@@ -194,7 +194,9 @@ class Sparse(Matrix):
         return Sparse(stored if stored.has_sorted_indices else stored.sorted_indices())
 
     def with_features(self, columns: np.ndarray, replacement: "Sparse") -> "Sparse":
-        """Counts or proportions in which these features are replaced."""
+        """Counts or proportions in which these features, which ascend, are replaced."""
+        if len(columns) == self.shape[1]:
+            return replacement
         others = np.delete(np.arange(self.shape[1]), columns)
         kept, replaced = self.take_features(others), replacement.placed(columns, self.shape[1])
         if not kept.stored.nnz:
@@ -288,7 +290,21 @@ class Sparse(Matrix):
         return stored + np.maximum(absent, 0) * (part.detected() < size)
 
     def detected(self, rows: np.ndarray | None = None) -> np.ndarray:
-        return self._detected if rows is None else self.take(rows).detected()
+        if rows is None:
+            return self._detected
+        counts, indices, starts = (
+            np.zeros(self.shape[1], int),
+            self.stored.indices,
+            self.stored.indptr,
+        )
+        for part in blocks(
+            len(rows), int(self.lengths[rows].mean()), max(CACHE_CELLS, 2 * len(counts))
+        ):
+            spans = zip(starts[rows[part]].tolist(), starts[rows[part] + 1].tolist(), strict=True)
+            counts += np.bincount(
+                np.concatenate([indices[a:b] for a, b in spans]), None, len(counts)
+            )
+        return counts
 
     @cached_property
     def _detected(self) -> np.ndarray:
@@ -307,6 +323,23 @@ def stack_rows(rows: Iterable[tuple[np.ndarray, np.ndarray]], width: int) -> csr
     pointers = np.cumsum([0, *map(len, columns)])
     layout = np.concatenate(values), np.concatenate(columns), pointers
     return csr_matrix(layout, (len(columns), width))
+
+
+def interleaved(pieces: Sequence[csr_matrix], groups: Sequence[np.ndarray]) -> Sparse:
+    """Counts or proportions, from those of each group's rows."""
+    lengths = np.zeros(sum(map(len, groups)), np.int32)
+    for piece, rows in zip(pieces, groups, strict=True):
+        lengths[rows] = np.diff(piece.indptr)
+    starts = np.append(0, lengths.cumsum())
+    values, columns = np.empty(starts[-1]), np.empty(starts[-1], np.int32)
+
+    def fill(piece: csr_matrix, rows: np.ndarray) -> None:
+        for number, row in enumerate(rows):
+            span = slice(starts[row], starts[row + 1])
+            columns[span], values[span] = row_of(piece, number)
+
+    pmap(lambda pair: fill(*pair), zip(pieces, groups, strict=True))
+    return Sparse(csr_matrix((values, columns, starts), (len(lengths), pieces[0].shape[1])))
 
 
 def row_of(matrix: csr_matrix, row: int) -> tuple[np.ndarray, np.ndarray]:

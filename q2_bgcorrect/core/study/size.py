@@ -19,7 +19,7 @@ BYTES_PER_DETECTION = 12
 BYTES_PER_ID = 250  # With its copies in indexes, files and reports.
 BYTES_PER_THREAD = 100e6  # Its blocks of work, its stack and its heap.
 SPARE = 0.85  # Advice aims at this share of the free memory, which varies from run to run.
-FEWEST_FEATURES = 10
+FEWEST_KEPT = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,9 +106,11 @@ def require_room(size: Size, need: Need, job: str) -> None:
     least = int(size.detected[fitting]) + 1 if size.features else 1
     kept = np.count_nonzero(size.detected >= least) if size.scale in ABUNDANCES else fitting
     command = f"`qiime feature-table filter-features --p-min-samples {least}`"
-    if kept < FEWEST_FEATURES:
+    if kept < FEWEST_KEPT:
         samples = most(size.samples, size.subsample)
-        way_out = f"It would fit with about {samples:,} samples." if samples > 2 else "Free some."
+        way_out = f"It would fit with about {samples:,} samples."
+        if samples < FEWEST_KEPT:
+            way_out = "Even a small table needs more, so close other programs, or raise the limit."
     elif size.scale is Scale.COUNTS:
         way_out = f"It would fit with the {kept:,} features that {command} keeps."
     elif size.scale is Scale.PROPORTIONS:

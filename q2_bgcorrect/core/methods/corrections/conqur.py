@@ -13,7 +13,7 @@ from scipy.special import expit
 from ...numerics.count_quantiles import empirical_curves, match_batch, quantile_levels
 from ...numerics.matrix import Matrix
 from ...numerics.quantile_regression import quantile_regression
-from ...numerics.sparse import Sparse
+from ...numerics.sparse import Sparse, interleaved
 from ...runtime.findings import Finding, note
 from ...runtime.parallel import blocks, pmap
 from ...runtime.progress import Progress
@@ -130,7 +130,7 @@ class Conqur(Correction):
         "adjusted": Stored("adjusted_", bool, "features"),
         # Each batch's curves in turn, in as many columns as it has ranks.
         "ranks": Stored("ranks_", int, "batches"),
-        "curves": Stored("curves_", csr_matrix, "curves", "levels"),
+        "curves": Stored("stacked_curves_", csr_matrix, "curves", "levels"),
     }
 
     reference_batch: str | None = None  # The largest, if unset.
@@ -149,22 +149,28 @@ class Conqur(Correction):
             self.reference_ = self.batches_.index(find_level(batch, self.reference_batch))
         self.adjusted_ = detections_by_batch(table, batch).detected() > 1
         if design.protect is None:
-            curves = pmap(partial(self._curves_of, table), members(batch).values())
-            self.ranks_ = np.array([own.shape[1] for own in curves])
-            for own in curves:
-                own.resize(table.shape[1], self.constants.n_levels)
-            self.curves_ = scipy.sparse.vstack(curves, "csr")
+            self.curves_ = pmap(partial(self._curves_of, table), members(batch).values())
+            self.ranks_ = np.array([own.shape[1] for own in self.curves_])
+
+    @property
+    def stacked_curves_(self) -> csr_matrix:
+        shape = len(self.feature_ids_), self.constants.n_levels
+        padded = [csr_matrix((own.data, own.indices, own.indptr), shape) for own in self.curves_]
+        return scipy.sparse.vstack(padded, "csr")
+
+    @stacked_curves_.setter
+    def stacked_curves_(self, stacked: csr_matrix) -> None:
+        parts = blocks(stacked.shape[0], 1, len(self.feature_ids_))
+        self.curves_ = [
+            stacked[rows, :ranks] for rows, ranks in zip(parts, self.ranks_, strict=True)
+        ]
 
     def _curves_of(self, table: Table, rows: np.ndarray) -> csr_matrix:
         return empirical_curves(table.detections.take(rows), self.constants.n_levels)
 
-    def _stored_curves(self, code: int) -> csr_matrix:
-        width = len(self.feature_ids_)
-        return self.curves_[code * width : (code + 1) * width, : self.ranks_[code]]
-
     def _match_batches(self, table: Table, batch: pd.Series) -> Sparse:
-        wanted, groups = self._stored_curves(self.reference_), members(batch)
-        curves = self.per_batch(batch, self._stored_curves, partial(self._curves_of, table))
+        wanted, groups = self.curves_[self.reference_], members(batch)
+        curves = self.per_batch(batch, lambda b: self.curves_[b], partial(self._curves_of, table))
 
         def match(group: tuple[tuple[str, np.ndarray], csr_matrix]) -> csr_matrix:
             (level, rows), own = group
@@ -174,13 +180,10 @@ class Conqur(Correction):
             # A feature that neither this batch nor the reference has stays absent.
             active = (counts.detected() > 0) | (np.diff(wanted.indptr) > 0)
             active = np.flatnonzero(active & self.adjusted_)
-            matched = match_batch(
-                counts.take_features(active), own[active], wanted[active], self.constants.n_levels
-            )
-            return counts.with_features(active, matched).stored
+            return match_batch(counts, active, own, wanted, self.constants.n_levels).stored
 
-        stacked = scipy.sparse.vstack(pmap(match, zip(groups.items(), curves, strict=True)), "csr")
-        return Sparse(stacked).take(np.concatenate(list(groups.values())).argsort())
+        pieces = pmap(match, zip(groups.items(), curves, strict=True))
+        return interleaved(pieces, list(groups.values()))
 
     def _regress(self, table: Table, design: Design) -> Sparse:
         batch, columns = design.need("batch"), np.flatnonzero(self.adjusted_)
