@@ -131,13 +131,21 @@ class Sparse(Matrix):
         return values
 
     def with_stored(self, values: np.ndarray, floors: np.ndarray | None = None) -> "Sparse":
-        """The same cells with other values, which it takes over. Without floors, zeros go."""
-        layout = self.stored.indices, self.stored.indptr
+        """The same cells with other values. Without floors, those that are zero go.
+
+        It takes `values` over, which must be a new array of which no view is kept.
+        """
         if floors is not None or values.all():
-            return Sparse(csr_matrix((values, *layout), self.shape), floors)
-        stored = csr_matrix((values, *(part.copy() for part in layout)), self.shape)
-        stored.eliminate_zeros()
-        return Sparse(stored)
+            layout = values, self.stored.indices, self.stored.indptr
+            return Sparse(csr_matrix(layout, self.shape), floors)
+        # The values shrink in place before their columns are copied, which keeps the peak low.
+        kept, lengths, filled = values != 0, np.zeros(self.shape[0] + 1, int), 0
+        for cells in map(self.entries, self.parts()):
+            own = values[cells.span][kept[cells.span]]
+            values[filled : (filled := filled + len(own))] = own
+            lengths[1:][cells.rows] = cells.reduce(np.add, 1.0 * kept[cells.span])
+        values.resize(filled, refcheck=False)
+        return Sparse(csr_matrix((values, self.stored.indices[kept], lengths.cumsum()), self.shape))
 
     def mapped(
         self,

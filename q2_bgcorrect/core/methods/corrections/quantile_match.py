@@ -4,16 +4,18 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_matrix
 from scipy.special import ndtr, ndtri
 
 from ...numerics.linear import group_means, within_slopes
 from ...numerics.matrix import Matrix
 from ...numerics.quantile_curves import Curves, log_proportions, read_off
-from ...numerics.sparse import Entries, Sparse, stack_rows
+from ...numerics.sparse import Entries, Sparse
 from ...runtime.findings import Finding, note
 from ...runtime.parallel import blocks, imap
 from ...runtime.progress import Progress
+from ...study.checks import detections_by_batch
 from ...study.design import Design
 from ...study.encoding import codes, members, model_matrix
 from ...study.size import Size
@@ -76,17 +78,19 @@ class QuantileMatch(Correction):
     trim: bool = True
 
     def memory(self, size: Size) -> float:
-        curves = 8 * size.in_batches(self.constants.knots) + 24 * size.in_batches()
+        curves = 8 * size.in_batches(self.constants.knots) + 36 * size.in_batches()
         at_work = 50 * size.batches_at_once + size.per_feature(TARGET_POINTS + 60)
-        return curves + max(curves, size.sparse) + at_work
+        return curves + size.sparse + at_work
 
     def _fit(self, table: Table, design: Design) -> None:
         groups, width = members(design.need("batch")), table.shape[1]
         self.batches_, self.sizes_ = list(groups), np.array([len(r) for r in groups.values()])
-        squares, detection_limit = self._fit_curves(table.detections, list(groups.values()))
+        squares = self._fit_curves(table, design.need("batch"))
         self.make_up_, self.effects_ = self._protected_effects(table, design)
         detected, present = table.values.detected(), Sparse(self.detected_).detected()
         self.matched_ = present > 1
+        smallest = table.detections.by_sample(np.minimum) / table.values.totals
+        detection_limit = max(np.median(smallest[rows]) for rows in groups.values())
         self.faint_ = float(max(FAINT, 2 * detection_limit))
 
         degrees = detected - present
@@ -101,27 +105,24 @@ class QuantileMatch(Correction):
         self.limits_ = np.maximum(reachable, LEAST_KEPT * detected / table.shape[0])
         self.target_ = self._typical_curves(present)
 
-    def _fit_curves(self, values: Sparse, groups: list[np.ndarray]) -> tuple[np.ndarray, float]:
-        """Gives each feature's squares within batches, and the worst batch's detection limit."""
-        width = values.shape[1]
+    def _fit_curves(self, table: Table, batch: pd.Series) -> np.ndarray:
+        """Gives each feature's sum of squares within batches."""
+        self.detected_, width = detections_by_batch(table, batch).stored, table.shape[1]
+        self.lengths_ = np.minimum(self.detected_.data, self.constants.knots).astype(np.int32)
+        self.points_ = np.empty(self.lengths_.sum())
+        starts = np.append(0, self.lengths_.cumsum())[self.detected_.indptr]
 
-        def fit(rows: np.ndarray) -> tuple[Curves, np.ndarray]:
-            cells = log_proportions(values.take(rows))
+        def fit(group: tuple[int, np.ndarray]) -> np.ndarray:
+            code, rows = group
+            cells = log_proportions(table.detections.take(rows))
+            self.points_[starts[code] : starts[code + 1]] = Curves.of(
+                cells, self.constants.knots
+            ).points
             sizes, sums = (np.bincount(cells.features, w, width) for w in (None, cells.values))
             gaps = cells.values - (sums / np.maximum(sizes, 1))[cells.features]
-            return Curves.of(cells, self.constants.knots), np.bincount(
-                cells.features, gaps**2, width
-            )
+            return np.bincount(cells.features, gaps**2, width)
 
-        curves, squares = [], np.zeros(width)
-        for own, own_squares in imap(fit, groups):
-            curves.append(own)
-            squares += own_squares
-        self.detected_ = stack_rows([(own.features, own.detected) for own in curves], width)
-        self.lengths_ = np.concatenate([own.lengths for own in curves])
-        self.points_ = np.concatenate([own.points for own in curves])
-        smallest = values.by_sample(np.minimum) / values.totals
-        return squares, max(np.median(smallest[rows]) for rows in groups)
+        return sum(imap(fit, enumerate(members(batch).values())), np.zeros(width))
 
     def _curves(self) -> Curves:
         """Those of all batches, one batch after another."""
