@@ -11,7 +11,8 @@ import qiime2
 
 from q2_bgcorrect.core.methods.transforms.log_ratio import Clr
 from q2_bgcorrect.core.numerics.matrix import Dense
-from q2_bgcorrect.core.numerics.sparse import Sparse, stack_rows
+from q2_bgcorrect.core.numerics.sparse import Sparse
+from q2_bgcorrect.core.numerics.sparse_rows import stack_rows
 from q2_bgcorrect.core.study.simulate import Simulation, simulate_studies
 from q2_bgcorrect.core.study.table import Scale, Table
 

@@ -1,3 +1,3 @@
 """Find and remove background noise in microbiome data, as a QIIME 2 plugin."""
 
-__version__ = "2027.1.0"
+__version__ = "2027.2.0"

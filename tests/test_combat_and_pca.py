@@ -18,6 +18,7 @@ from skbio import OrdinationResults
 from skbio.stats.composition import clr
 
 from q2_bgcorrect.core.numerics.centred import Centred
+from q2_bgcorrect.core.numerics.eigen import top_eigenpairs
 from q2_bgcorrect.core.numerics.matrix import Dense
 from q2_bgcorrect.core.numerics.pca import principal_components
 
@@ -138,3 +139,12 @@ def test_the_heatmap_shrinks_its_default_and_counts_empty_cells(simulated, tmp_p
     folder = export(run("pc-covariate-heatmap", table=small, metadata=metadata)[0], tmp_path)
     assert len(read_tsv(folder / "correlations.tsv")) == 7
     assert "6 of 8 samples" in (folder / "index.html").read_text()
+
+
+def test_every_copy_of_a_repeated_eigenvalue_is_found():
+    rows = np.arange(1200)
+    values = np.c_[3 * np.eye(15)[rows // 2 % 15], np.eye(20)[rows // 60] * np.linspace(3.3, 1, 20)]
+    gram = (values - values.mean(axis=0)) @ (values - values.mean(axis=0)).T
+    found, vectors = top_eigenpairs(lambda v: gram @ v, 1200, 10, 1e-9)
+    assert_close(found, np.linalg.eigvalsh(gram)[:-11:-1], 1e-6)
+    assert_close(vectors.T @ vectors, np.eye(10), 1e-7)

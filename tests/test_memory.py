@@ -4,6 +4,7 @@ import re
 
 import biom
 import numpy as np
+import pandas as pd
 import pytest
 import qiime2
 import scipy.sparse
@@ -153,3 +154,18 @@ def test_too_many_samples_for_their_distances_are_told_how_many_fit(monkeypatch)
     allow(monkeypatch, 0.3)
     with pytest.raises(InputError, match=r"would fit with about [45],\d{3} samples"):
         run("distance", table=table, metric="braycurtis", threads=1)
+
+
+def test_conqur_refuses_to_fill_more_zeros_than_fit(monkeypatch):
+    rng, ids = np.random.default_rng(0), pd.Index([f"s{n}" for n in range(1010)], name="id")
+    rich = np.arange(1010) < 10
+    counts = 20.0 * (rng.random((1010, 3000)) < np.where(rich, 1, 0.01)[:, None])
+    arguments = {
+        "table": sparse_artifact(scipy.sparse.csr_matrix(counts), ids),
+        "metadata": pd.DataFrame({"run": np.where(rich, "rich", "poor")}, ids),
+        "batch": "run",
+    }
+    allow(monkeypatch, 0.1)
+    with pytest.raises(InputError, match=r"Filling up to 2,9\d\d,\d{3} zeros.*poorer"):
+        run("conqur", reference_batch="rich", **arguments)
+    assert run("conqur", reference_batch="poor", **arguments)

@@ -179,3 +179,15 @@ def test_a_damaged_correction_is_refused_on_import(damage, message, tmp_path):
     damage(folder := shutil.copytree(VERSION_2 / "clr+combat", tmp_path / "saved"))
     with pytest.raises(ValidationError, match=message):
         qiime2.Artifact.import_data("BatchCorrection", str(folder))
+
+
+def test_fractional_counts_with_an_extra_feature_come_out_whole(inputs, correction):
+    counts = frame(inputs["table"]).assign(extra=7.0) * 1.25
+    applied = run(
+        "apply-correction",
+        correction=correction,
+        table=artifact(counts),
+        metadata=inputs["metadata"],
+    )
+    assert_close(frame(applied[0]).sum(axis=1), counts.sum(axis=1), 1)
+    assert set(frame(applied[0])["extra"]) <= {8, 9}

@@ -48,9 +48,9 @@ def read_table(stored: StoredTable) -> Table:
     check_values(table := stored.read())
     if table.scale is not Scale.PROPORTIONS:
         return table
-    values = table.detections
-    for cells in map(values.entries, values.parts()):
-        np.divide(cells.values, cells.spread(values.totals), out=cells.values)
+    values, totals = table.detections, table.values.totals
+    for cells in map(values.entries, values.parts()):  # In place: nothing else holds them yet.
+        values.stored.data[cells.span] /= cells.spread(totals)
     return table.with_values(Sparse(values.stored))
 
 

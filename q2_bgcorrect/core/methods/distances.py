@@ -47,7 +47,7 @@ def distance_memory(size: Size, metric: str) -> float:
     if metric == "kendall":
         return 5 * (matrix + size.dense)
     products = 0 if metric in SHARED_ABUNDANCE else 2 * size.dense_common(DENSE_FOR_PRODUCTS)
-    return 1.1 * matrix + products + 2 * size.sparse
+    return 1.1 * matrix + products + 2 * size.sparse + size.dense * (size.scale not in ABUNDANCES)
 
 
 def distances(table: Table, metric: str) -> Distances:

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..numerics.sparse import Sparse, stack_rows
+from ..numerics.sparse import Sparse
+from ..numerics.sparse_rows import stack_rows
 from ..runtime.errors import InputError, counted, name_some
 from ..runtime.parallel import current_threads, imap
 from ..runtime.progress import Progress

@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse
 
+from ..numerics.cells import Entries
 from ..numerics.matrix import Matrix
-from ..numerics.sparse import Entries, Sparse
+from ..numerics.sparse import Sparse
 from ..runtime.errors import InputError
 from ..runtime.parallel import fill_rows
 from ..study.table import Scale, Table, locate
@@ -94,16 +95,17 @@ def undo_transform(
     if not table.sample_ids.equals(reference.sample_ids):
         reference, transformed = reference.take(rows), transformed.take(rows)
     reference, transformed = reference.take_features(columns), transformed.take_features(columns)
-    corrected, shifts = table.values.dense(), np.zeros(table.shape[1])
+    shifts = np.zeros(table.shape[1])
     if origin and origin.means_moved:
         shifts = transformed.values.means() - table.values.means()
     if scale is Scale.PROPORTIONS:
         reference = reference.proportions()
     if transform.log_base and not keep_zeros:
-        return reference.with_values(_plain_inverse(corrected, shifts, transform.log_base))
-    own_row = np.arange(len(corrected))
+        return reference.with_values(
+            _plain_inverse(table.values.dense(), shifts, transform.log_base)
+        )
     return restore(
-        lambda cells: cells.pick(corrected, own_row) + shifts[cells.features],
+        lambda cells: table.values.at(cells) + shifts[cells.features],
         transformed.values,
         reference,
         transform.log_base,

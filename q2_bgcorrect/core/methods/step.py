@@ -14,7 +14,8 @@ from typing import Any, ClassVar, TypeVar, cast
 import numpy as np
 import pandas as pd
 
-from ..numerics.matrix import Matrix, Rule
+from ..numerics.cells import Rule
+from ..numerics.matrix import Matrix
 from ..runtime.errors import InputError, name_some
 from ..runtime.findings import Finding
 from ..study import checks

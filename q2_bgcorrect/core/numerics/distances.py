@@ -11,7 +11,8 @@ from ..runtime.parallel import CACHE_CELLS, blocks, imap, pmap
 from ..runtime.progress import Progress
 from .matrix import Matrix
 from .ranks import centred_ranks
-from .sparse import Sparse, row_of
+from .sparse import Sparse
+from .sparse_rows import row_of
 
 TILE = 256
 TILE_CELLS = 1 << 22
@@ -128,12 +129,10 @@ def braycurtis(values: Sparse) -> np.ndarray:
 
 
 def cityblock(values: Matrix) -> np.ndarray:
-    if isinstance(values, Sparse) and values.floors is None:
-        return _all_by_shared_abundance(values, relative=False)
-    from scipy.spatial.distance import cdist
-
-    signed = values.dense()
-    return _symmetric(len(signed), lambda c: cdist(signed[: c.stop], signed[c], "cityblock"))
+    if not isinstance(values, Sparse) or values.floors is not None:
+        signed = values.dense()  # Moving a feature changes no distance, so each can start at 0.
+        values = Sparse.of(signed - signed.min(axis=0))
+    return _all_by_shared_abundance(values, relative=False)
 
 
 def jaccard(values: Sparse) -> np.ndarray:

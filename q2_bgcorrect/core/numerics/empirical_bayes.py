@@ -10,7 +10,7 @@ import numpy as np
 
 from ..runtime.errors import InputError
 from ..runtime.parallel import fill_rows
-from .matrix import Cells
+from .cells import Cells
 
 MOST_ITERATIONS = 1000
 Shrinkage = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]

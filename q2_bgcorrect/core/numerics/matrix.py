@@ -1,7 +1,7 @@
 """What a method may ask of a table's values, whether they are held densely or sparsely.
 
-A method is written once, against `Matrix` and `Cells`. Only this module and `sparse.py` know how
-the values are laid out.
+A method for log-scale values is written once, against `Matrix` and `Cells`, and serves both. One
+for counts or proportions may rely on their being `Sparse`.
 """
 
 from abc import ABC, abstractmethod
@@ -13,39 +13,10 @@ import numpy as np
 import scipy.sparse
 
 from ..runtime.parallel import PRODUCT_CELLS, fill_rows, matmul, sum_over_rows
+from .cells import Cells, Rule, WholeRows
 
 EVERY = slice(None)
 ROUNDING = 1e-12  # A standard deviation this small, relative to the values, is no variation.
-
-
-class Cells(ABC):
-    """Some cells of a matrix. Each method gives an array that lines up with `values`."""
-
-    rows: slice
-    values: np.ndarray
-
-    @abstractmethod
-    def pick(self, by_group: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        """Each cell's entry in groups x features, given every sample's group."""
-
-    @abstractmethod
-    def product(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """These cells of `left @ right`, which is samples x features."""
-
-
-Rule = Callable[[Cells], np.ndarray]  # Gives each cell its new value.
-
-
-@dataclass(frozen=True, eq=False)
-class WholeRows(Cells):
-    rows: slice
-    values: np.ndarray
-
-    def pick(self, by_group: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        return by_group[groups[self.rows]]
-
-    def product(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return left[self.rows] @ right
 
 
 class Matrix(ABC):
@@ -123,7 +94,10 @@ class Matrix(ABC):
 
     @abstractmethod
     def detected(self, rows: np.ndarray | None = None) -> np.ndarray:
-        """For each feature, how many of all samples, or of these, have it."""
+        """For each feature, how many of all samples, or of these, have it.
+
+        Dense values no longer record that, and can only be read for it.
+        """
 
     def feature_sums(self) -> np.ndarray:
         return self.weighted_sums(np.ones((1, self.shape[0])))[0]

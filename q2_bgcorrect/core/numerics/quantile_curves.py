@@ -10,8 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
+from .cells import Entries
 from .matrix import EVERY
-from .sparse import Entries, Sparse
+from .sparse import Sparse
 
 SPAN = 1024.0  # Wider than the range of a double's logarithm.
 TIE_DECIMALS = 7

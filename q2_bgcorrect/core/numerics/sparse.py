@@ -1,6 +1,6 @@
 """Values that cost memory and time only where a feature was detected."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -11,43 +11,14 @@ import scipy.sparse
 from scipy.sparse import csr_matrix
 
 from ..runtime.parallel import CACHE_CELLS, blocks, imap, pmap
-from .matrix import EVERY, Cells, Matrix
+from .cells import Cells, Entries
+from .matrix import EVERY, Matrix
 
 # From these shares of stored cells upward, a dense layout is the faster one.
 DENSE_FOR_PRODUCTS = 0.1
 DENSE_FOR_TREES = 0.1
 DENSE_FOR_LOGS = 0.5  # And there it is hardly larger.
 BLOCK_CELLS = 1 << 19
-
-
-@dataclass(frozen=True, eq=False)
-class Entries(Cells):
-    """The stored cells of some consecutive samples, in order."""
-
-    rows: slice
-    span: slice  # Their place among all of the stored cells.
-    lengths: np.ndarray  # How many each sample has.
-    features: np.ndarray
-    values: np.ndarray
-
-    def spread(self, by_sample: np.ndarray) -> np.ndarray:
-        """Each cell's entry, from an array with one for each sample of the whole matrix."""
-        return np.repeat(by_sample[self.rows], self.lengths, axis=0)
-
-    def reduce(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
-        """Combine each sample's values. A sample with no cell gets 0."""
-        filled, result = self.lengths > 0, np.zeros(len(self.lengths))
-        result[filled] = operation.reduceat(values, (self.lengths.cumsum() - self.lengths)[filled])
-        return result
-
-    def pick(self, by_group: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        return by_group[self.spread(groups), self.features]
-
-    def product(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        total = np.zeros(len(self.features))
-        for by_sample, by_feature in zip(left.T, right, strict=True):
-            total += self.spread(by_sample) * by_feature[self.features]
-        return total
 
 
 @dataclass(frozen=True, eq=False)
@@ -323,34 +294,3 @@ class Sparse(Matrix):
         """Add up, over all stored cells, something that has an entry for each feature."""
         parts = self.parts(max(CACHE_CELLS, 2 * self.shape[1]))
         return sum(imap(lambda rows: of_cells(self.entries(rows)), parts))
-
-
-def stack_rows(rows: Iterable[tuple[np.ndarray, np.ndarray]], width: int) -> csr_matrix:
-    """A sparse matrix from each row's ascending columns and its values."""
-    columns, values = zip(*rows, strict=True)
-    pointers = np.cumsum([0, *map(len, columns)])
-    layout = np.concatenate(values), np.concatenate(columns), pointers
-    return csr_matrix(layout, (len(columns), width))
-
-
-def interleaved(pieces: Sequence[csr_matrix], groups: Sequence[np.ndarray]) -> Sparse:
-    """Counts or proportions, from those of each group's rows."""
-    lengths = np.zeros(sum(map(len, groups)), np.int32)
-    for piece, rows in zip(pieces, groups, strict=True):
-        lengths[rows] = np.diff(piece.indptr)
-    starts = np.append(0, lengths.cumsum())
-    values, columns = np.empty(starts[-1]), np.empty(starts[-1], np.int32)
-
-    def fill(piece: csr_matrix, rows: np.ndarray) -> None:
-        for number, row in enumerate(rows):
-            span = slice(starts[row], starts[row + 1])
-            columns[span], values[span] = row_of(piece, number)
-
-    pmap(lambda pair: fill(*pair), zip(pieces, groups, strict=True))
-    return Sparse(csr_matrix((values, columns, starts), (len(lengths), pieces[0].shape[1])))
-
-
-def row_of(matrix: csr_matrix, row: int) -> tuple[np.ndarray, np.ndarray]:
-    """One row's columns and values."""
-    span = slice(*matrix.indptr[row : row + 2])
-    return matrix.indices[span], matrix.data[span]

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from ..numerics.sparse import Sparse, stack_rows
+from ..numerics.sparse import Sparse
+from ..numerics.sparse_rows import stack_rows
 from ..runtime.errors import InputError, counted, name_some
 from ..runtime.findings import Finding, warning
 from ..runtime.parallel import PRODUCT_CELLS, pmap, sum_over_rows

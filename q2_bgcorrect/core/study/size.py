@@ -112,7 +112,10 @@ def require_room(size: Size, need: Need, job: str) -> None:
         if samples < FEWEST_KEPT:
             way_out = "Even a small table needs more, so close other programs, or raise the limit."
     elif size.scale is Scale.COUNTS:
-        way_out = f"It would fit with the {kept:,} features that {command} keeps."
+        way_out = (
+            f"It would fit with the {kept:,} features that {command} keeps. That also drops any "
+            "sample that has none of them."
+        )
     elif size.scale is Scale.PROPORTIONS:
         way_out = (
             f"It would fit with the {kept:,} features that {command} keeps. That command takes "

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from ...numerics.cells import Rule
 from ...numerics.empirical_bayes import (
     adjusted,
     affine_map,
@@ -13,7 +14,6 @@ from ...numerics.empirical_bayes import (
     shrink_parametric,
 )
 from ...numerics.linear import fit_batches
-from ...numerics.matrix import Rule
 from ...runtime.errors import InputError
 from ...runtime.findings import Finding, note
 from ...runtime.parallel import pmap

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ...numerics.matrix import Matrix
 from ...numerics.negative_binomial.dispersion import GRID, Grid, maximise, profile_features
-from ...numerics.negative_binomial.glm import Fit, Model, Observations
+from ...numerics.negative_binomial.glm import Fit, Model, Observations, Solver
 from ...numerics.negative_binomial.quantiles import distribution, quantile
 from ...runtime.errors import InputError
 from ...runtime.findings import Finding, note
@@ -35,6 +35,14 @@ class Constants:
     grid_size: int = GRID.size
     grid_points_per_step: int = GRID.points_per_step
     first_dispersion: float = GRID.first_guess
+    faint_ridge: float = Solver.faint_ridge
+    longest_step: float = Solver.longest_step
+    most_steps: int = Solver.most_steps
+    tolerance: float = Solver.tolerance
+
+    @property
+    def solver(self) -> Solver:
+        return Solver(self.faint_ridge, self.longest_step, self.most_steps, self.tolerance)
 
     @property
     def grid(self) -> Grid:
@@ -52,8 +60,7 @@ def _dispersions(
     """
     model = count_model(sizes, [] if protect is None else [c for _, c in protect.items()])
     estimable, grid = model.residual_degrees > 0, constants.grid
-    if not estimable:
-        model = count_model(sizes, [])
+    model = replace(model if estimable else count_model(sizes, []), solver=constants.solver)
     rough = profile_features(model, counts, grid=grid)
     profiles = profile_features(model, counts, rough, grid=grid).values
     informative = counts.feature_sums() >= constants.least_reads
@@ -112,7 +119,7 @@ class CombatSeq(Correction):
     def _model(self, counts: Matrix, design: Design) -> Model:
         sizes, batch = np.maximum(counts.totals, 1), codes(design.need("batch"))
         model = Model.of(sizes, batch, model_matrix(design.protect, len(sizes)))
-        return replace(model, offsets=np.log(sizes) - self.log_size_)
+        return replace(model, offsets=np.log(sizes) - self.log_size_, solver=self.constants.solver)
 
     def _fit(self, table: Table, design: Design) -> None:
         batch = design.need("batch")

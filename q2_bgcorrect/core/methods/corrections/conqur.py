@@ -13,10 +13,12 @@ from scipy.special import expit
 from ...numerics.count_quantiles import empirical_curves, match_batch, quantile_levels
 from ...numerics.matrix import Matrix
 from ...numerics.quantile_regression import quantile_regression
-from ...numerics.sparse import Sparse, interleaved
+from ...numerics.sparse import Sparse
+from ...numerics.sparse_rows import interleaved
 from ...runtime.findings import Finding, note
 from ...runtime.parallel import blocks, pmap
 from ...runtime.progress import Progress
+from ...runtime.resources import require_memory
 from ...runtime.seeds import feature_generator
 from ...study.checks import detections_by_batch
 from ...study.columns import find_level
@@ -29,6 +31,7 @@ from ..stored_form import BATCHES, Stored
 
 LEVELS = quantile_levels(199)
 FEATURES_PER_TASK = 4
+BYTES_TO_FILL = 50
 LOGISTIC_STEPS = 30
 LOGISTIC_RIDGE = 1e-5
 LARGEST_RISE = 2.0  # No count becomes more than this many times the feature's largest.
@@ -89,9 +92,9 @@ class _Conditions:
         def curves(rows: np.ndarray) -> np.ndarray:
             present = np.maximum(expit(rows @ logistic), 1e-12)[:, None]
             among_positives = (LEVELS - 1 + present) / present
-            nearest = np.clip(np.rint(among_positives * 200) - 1, 0, len(LEVELS) - 1).astype(
-                np.intp
-            )
+            nearest = np.clip(
+                np.rint(among_positives * (len(LEVELS) + 1)) - 1, 0, len(LEVELS) - 1
+            ).astype(np.intp)
             quantiles = np.take_along_axis(rows[:, used] @ slopes.T, nearest, axis=1)
             return np.where(among_positives > 0, np.ceil(quantiles - 1), 0)
 
@@ -128,7 +131,7 @@ class Conqur(Correction):
     stored_form: ClassVar = BATCHES | {
         "reference": Stored("reference_", int),
         "adjusted": Stored("adjusted_", bool, "features"),
-        # Each batch's curves in turn, in as many columns as it has ranks.
+        # Each batch's curves in turn, in as many columns as it has ranks, which are read first.
         "ranks": Stored("ranks_", int, "batches"),
         "curves": Stored("stacked_curves_", csr_matrix, "curves", "levels"),
     }
@@ -147,10 +150,29 @@ class Conqur(Correction):
         )
         if self.reference_batch is not None:
             self.reference_ = self.batches_.index(find_level(batch, self.reference_batch))
-        self.adjusted_ = detections_by_batch(table, batch).detected() > 1
+        by_batch = detections_by_batch(table, batch)
+        self.adjusted_ = by_batch.detected() > 1
+        self._require_room_to_fill(table, batch, by_batch)
         if design.protect is None:
             self.curves_ = pmap(partial(self._curves_of, table), members(batch).values())
             self.ranks_ = np.array([own.shape[1] for own in self.curves_])
+
+    def _require_room_to_fill(self, table: Table, batch: pd.Series, by_batch: Sparse) -> None:
+        """How many zeros may be filled cannot be known before the counts are read."""
+        reference, sizes = (
+            np.flatnonzero(codes(batch) == self.reference_),
+            np.bincount(codes(batch)),
+        )
+        fillable = self.adjusted_ & (table.values.take(reference).means() >= 0.5)
+        prevalences = by_batch.take_features(np.flatnonzero(fillable)).dense() / sizes[:, None]
+        zeros = sizes @ ((1 - prevalences) * (prevalences < prevalences[self.reference_])).sum(
+            axis=1
+        )
+        require_memory(
+            BYTES_TO_FILL * zeros,
+            f"Filling up to {zeros:,.0f} zeros, to match '{self.batches_[self.reference_]}',",
+            "Choose a poorer `reference_batch`, or a method that keeps zeros.",
+        )
 
     @property
     def stacked_curves_(self) -> csr_matrix:

@@ -6,9 +6,11 @@ from typing import ClassVar
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from ...numerics.cells import Entries
 from ...numerics.empirical_bayes import adjusted, affine_map, shrink_parametric
 from ...numerics.matrix import Matrix
-from ...numerics.sparse import Entries, Sparse, row_of, stack_rows
+from ...numerics.sparse import Sparse
+from ...numerics.sparse_rows import row_of, stack_rows
 from ...runtime.errors import InputError, name_some
 from ...runtime.findings import Finding, note
 from ...runtime.parallel import imap, pmap

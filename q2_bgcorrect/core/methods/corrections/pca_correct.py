@@ -5,8 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from ...numerics.cells import Rule
 from ...numerics.centred import Centred
-from ...numerics.matrix import Matrix, Rule
+from ...numerics.matrix import Matrix
 from ...numerics.pca import Components, most_components, principal_components
 from ...runtime.errors import require_at_most
 from ...runtime.findings import Finding, note

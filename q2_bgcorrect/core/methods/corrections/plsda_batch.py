@@ -6,8 +6,9 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
+from ...numerics.cells import Rule
 from ...numerics.centred import Centred
-from ...numerics.matrix import Dense, Matrix, Rule
+from ...numerics.matrix import Dense, Matrix
 from ...runtime.errors import InputError, require_at_most
 from ...study.columns import is_labels
 from ...study.design import Design

@@ -8,10 +8,11 @@ import pandas as pd
 from scipy.sparse import csr_matrix
 from scipy.special import ndtr, ndtri
 
+from ...numerics.cells import Entries
 from ...numerics.linear import group_means, within_slopes
 from ...numerics.matrix import Matrix
 from ...numerics.quantile_curves import Curves, log_proportions, read_off
-from ...numerics.sparse import Entries, Sparse
+from ...numerics.sparse import Sparse
 from ...runtime.findings import Finding, note
 from ...runtime.parallel import blocks, imap
 from ...runtime.progress import Progress

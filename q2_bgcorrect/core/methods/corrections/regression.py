@@ -7,8 +7,8 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
+from ...numerics.cells import Cells, Rule
 from ...numerics.linear import fit_batches
-from ...numerics.matrix import Cells, Rule
 from ...runtime.errors import InputError
 from ...study.checks import require_shared_features
 from ...study.columns import as_labels, is_labels

@@ -7,8 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from ...numerics.cells import Rule
 from ...numerics.centred import Centred, group_basis
-from ...numerics.matrix import Rule
 from ...numerics.pca import principal_components
 from ...runtime.errors import require_at_most
 from ...study.association import r_squared

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import fdtrc, ndtri
 
+from ...numerics.cells import Rule
 from ...numerics.centred import Centred
-from ...numerics.matrix import Rule
 from ...numerics.pca import principal_components
 from ...runtime.errors import InputError, name_some, require_at_most
 from ...study.design import Design

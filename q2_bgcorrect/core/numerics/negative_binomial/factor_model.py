@@ -18,7 +18,7 @@ from ..centred import Centred, group_basis
 from ..matrix import Dense, Matrix
 from ..pca import principal_components
 from .dispersion import GRID, profile, shrink_to_trend
-from .glm import MOST_STEPS, Fit, Model, Observations, Prior
+from .glm import Fit, Model, Observations, Prior
 from .quantiles import zero_probability
 
 MOST_SWEEPS = 500
@@ -108,10 +108,10 @@ class Problem:
         ridge = options.lambda_a * (means / (1 + phi * means)).sum(axis=0)
         on_loadings = np.diag(np.arange(len(self.centre)) > 0)
         precision = self.precision + ridge[:, None, None] * on_loadings
-        prior = Prior(max(options.lambda_b, 1e-6), self.centre, precision)
+        prior = Prior(options.lambda_b, self.centre, precision)
         return Observations(counts, phi, weights, prior), means, extra
 
-    def refit(self, features: Features, most_steps: int = MOST_STEPS) -> Features:
+    def refit(self, features: Features, most_steps: int | None = None) -> Features:
         def fit(part: slice) -> tuple[Fit, np.ndarray]:
             cells, _, extra = self.cells(features, part)
             return self.model.fit(cells, features.coefficients[:, part], most_steps), extra

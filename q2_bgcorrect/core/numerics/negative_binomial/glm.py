@@ -18,18 +18,22 @@ from ...runtime.resources import require_memory
 
 BLOCK_CELLS = 1 << 16
 LARGEST_DENSE_SUMS = 128
-FAINT_RIDGE = 1e-6  # Keeps a coefficient finite where all its counts are zero.
-LONGEST_STEP = 3.0
 LARGEST_LOG_MEAN = 60.0
-MOST_STEPS = 60
-TOLERANCE = 1e-5  # The gain in log-likelihood that a further step would bring.
+
+
+@dataclass(frozen=True)
+class Solver:
+    faint_ridge: float = 1e-6  # Keeps a coefficient finite where all its counts are zero.
+    longest_step: float = 3.0
+    most_steps: int = 60
+    tolerance: float = 1e-5  # The gain in log-likelihood that a further step would bring.
 
 
 @dataclass(frozen=True, eq=False)
 class Prior:
     """A ridge on the group effects, and a normal prior on the slopes."""
 
-    group_ridge: float = FAINT_RIDGE
+    group_ridge: float = 0.0  # The solver's faint one, if this is less.
     centre: np.ndarray | float = 0.0  # Slopes x 1.
     precision: np.ndarray | None = None  # Features x slopes x slopes.
 
@@ -67,6 +71,7 @@ class Model:
     groups: np.ndarray  # Codes from 0, none unused.
     covariates: np.ndarray  # Samples x slopes, on a scale of about 1.
     offsets: np.ndarray
+    solver: Solver = field(default_factory=Solver)
 
     @classmethod
     def of(
@@ -139,18 +144,23 @@ class Model:
     def start(self, counts: np.ndarray) -> np.ndarray:
         """The Poisson fit of the groups alone."""
         exposure = self._membership @ np.exp(self.offsets)[:, None]
-        effects = np.log(np.maximum(self._membership @ counts, 10 * FAINT_RIDGE) / exposure)
+        effects = np.log(
+            np.maximum(self._membership @ counts, 10 * self.solver.faint_ridge) / exposure
+        )
         return np.vstack([effects, np.zeros((self.n_slopes, counts.shape[1]))])
 
+    def _ridge(self, prior: Prior) -> float:
+        return max(prior.group_ridge, self.solver.faint_ridge)
+
     def _precision(self, prior: Prior) -> np.ndarray:
-        faint = 100 * FAINT_RIDGE * np.eye(self.n_slopes)
+        faint = 100 * self.solver.faint_ridge * np.eye(self.n_slopes)
         return faint if prior.precision is None else prior.precision + faint
 
     def _information(
         self, weights: np.ndarray, prior: Prior
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The groups' diagonal D, D⁻¹ times their block with the slopes, and D's complement."""
-        diagonal = self._membership @ weights + prior.group_ridge
+        diagonal = self._membership @ weights + self._ridge(prior)
         if not self.n_slopes:
             return diagonal, np.empty(0), np.empty(0)
         cross = (self._covariate_sums @ weights).T.reshape(-1, self.n_groups, self.n_slopes)
@@ -169,7 +179,7 @@ class Model:
         """The penalty's gradient, and its value."""
         effects, gaps = coefficients[: self.n_groups], coefficients[self.n_groups :] - prior.centre
         on_slopes = (self._precision(prior) @ gaps.T[:, :, None])[:, :, 0].T
-        gradient = np.vstack([prior.group_ridge * effects, on_slopes])
+        gradient = np.vstack([self._ridge(prior) * effects, on_slopes])
         return gradient, (gradient * np.vstack([effects, gaps])).sum(axis=0) / 2
 
     def evaluate(
@@ -214,21 +224,21 @@ class Model:
 
     def _shortened(self, step: np.ndarray) -> np.ndarray:
         if not self.n_slopes:  # The groups are then independent.
-            return np.clip(step, -LONGEST_STEP, LONGEST_STEP)
-        return step / np.maximum(np.abs(step).max(axis=0) / LONGEST_STEP, 1)
+            return np.clip(step, -self.solver.longest_step, self.solver.longest_step)
+        return step / np.maximum(np.abs(step).max(axis=0) / self.solver.longest_step, 1)
 
     def fit(
-        self, cells: Observations, start: np.ndarray | None = None, most_steps: int = MOST_STEPS
+        self, cells: Observations, start: np.ndarray | None = None, most_steps: int | None = None
     ) -> "Fit":
         """The objective is concave, and a step that lowers it is halved and tried again."""
         coefficients = self.start(cells.counts) if start is None else start.copy()
         means, objective = self.evaluate(cells, coefficients)
         active, lengths = np.arange(len(objective)), np.ones(len(objective))
         converged = np.zeros(len(objective), bool)
-        for _ in range(most_steps):
+        for _ in range(most_steps or self.solver.most_steps):
             step, gain = self._newton_step(cells, coefficients[:, active], means)
             # Rounding in sums of large counts hides smaller gains than this.
-            done = gain < TOLERANCE + 1e-13 * np.abs(objective[active])
+            done = gain < self.solver.tolerance + 1e-13 * np.abs(objective[active])
             converged[active[done]] = True
             if done.all():
                 break
