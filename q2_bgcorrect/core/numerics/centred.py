@@ -17,12 +17,14 @@ class Centred:
 
     values: Matrix
     means: np.ndarray
+    squares: np.ndarray  # Each feature's, about its mean and before its weight.
     weights: np.ndarray
     removed: Any = None  # Q, dense or sparse.
 
     @classmethod
     def of(cls, values: Matrix, removed: Any = None) -> "Centred":
-        return cls(values, values.means(), np.ones(values.shape[1]), removed)
+        means = values.means()
+        return cls(values, means, values.squares_about(means), np.ones(values.shape[1]), removed)
 
     @property
     def shape(self) -> tuple[int, int]:

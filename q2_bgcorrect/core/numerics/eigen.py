@@ -13,7 +13,7 @@ Operator = Callable[[np.ndarray], np.ndarray]
 
 LEAST_BASIS = 24
 MOST_RESTARTS = 1000
-CHECK_BASIS, CHECK_TOLERANCE = 10, 0.1  # Of the rough search for an eigenvalue that was missed.
+CHECK_BASIS, CHECK_TOLERANCE = 7, 0.1  # Of the rough search for an eigenvalue that was missed.
 
 
 def axis_signs(vectors: np.ndarray) -> np.ndarray:

@@ -34,7 +34,7 @@ def principal_components(table: Centred, count: int, tolerance: float = 1e-9) ->
     """The top `count` components, or fewer if the table's rank is lower."""
     (n_samples, n_features), means = table.shape, table.means
     count = max(min(count, most_components(table.shape)), 1)
-    total = float(table.values.squares_about(means) @ table.weights**2)
+    total = float(table.squares @ table.weights**2)
     by_samples, size = n_samples <= n_features, min(table.shape)
 
     def gram_product(vectors: np.ndarray) -> np.ndarray:

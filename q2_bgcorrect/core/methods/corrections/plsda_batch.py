@@ -1,6 +1,6 @@
 """PLSDA-batch (Wang and Lê Cao 2023): remove the latent directions that best predict the batch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -25,10 +25,10 @@ NEGLIGIBLE = 1e-9
 
 def _standardised(values: Matrix) -> Centred:
     """Its weights are the inverse deviations, which are 0 for a constant column."""
-    means = values.means()
-    deviations = np.sqrt(values.squares_about(means) / (values.shape[0] - 1))
-    gains = 1 / np.where(deviations > NEGLIGIBLE * np.abs(means), deviations, np.inf)
-    return Centred(values, means, gains)
+    centred = Centred.of(values)
+    deviations = np.sqrt(centred.squares / (values.shape[0] - 1))
+    gains = 1 / np.where(deviations > NEGLIGIBLE * np.abs(centred.means), deviations, np.inf)
+    return replace(centred, weights=gains)
 
 
 def _responses(variables: pd.DataFrame, weights: np.ndarray) -> np.ndarray:

@@ -71,8 +71,8 @@ class Sva(LogScaleCorrection):
         spare = size - 1 - model.shape[1]
         require_at_most("n_factors", count, spare - 1, "the protected columns leave no more room")
         varies = table.values.varies()
-        centred = Centred(table.values, table.values.means(), 1.0 * varies)
-        totals = table.values.squares_about(centred.means)[varies]
+        centred = replace(Centred.of(table.values), weights=1.0 * varies)
+        totals = centred.squares[varies]
         factors = self._surrogates(replace(centred, removed=model))
         for _ in range(ITERATIONS):
             basis = np.linalg.qr(np.hstack([factors, model]))[0]
