@@ -24,16 +24,12 @@ def read_samples(metadata: Metadata, sample_ids: pd.Index) -> pd.DataFrame:
     return align(metadata.to_dataframe(), sample_ids)
 
 
-def read_design(
-    metadata: Metadata, data: StoredTable | Table | Distances, **columns: Any
-) -> Design:
+def read_design(metadata: Metadata, data: StoredTable | Distances, **columns: Any) -> Design:
     """The named columns, aligned with the data's samples. See `Design.from_metadata`."""
     return Design.from_metadata(metadata.to_dataframe(), data.sample_ids, **columns)
 
 
-def read_diagnostic_design(
-    metadata: Metadata, table: StoredTable | Table, **columns: Any
-) -> Design:
+def read_diagnostic_design(metadata: Metadata, table: StoredTable, **columns: Any) -> Design:
     """As `read_design`, for two or more batches and a phenotype that may have empty cells."""
     design = Design.for_diagnostics(metadata.to_dataframe(), table.sample_ids, **columns)
     require_several_batches(design.need("batch"))

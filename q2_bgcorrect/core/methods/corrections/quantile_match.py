@@ -116,9 +116,8 @@ class QuantileMatch(Correction):
         def fit(group: tuple[int, np.ndarray]) -> np.ndarray:
             code, rows = group
             cells = log_proportions(table.detections.take(rows))
-            self.points_[starts[code] : starts[code + 1]] = Curves.of(
-                cells, self.constants.knots
-            ).points
+            curves = Curves.of(cells, self.constants.knots)
+            self.points_[starts[code] : starts[code + 1]] = curves.points
             sizes, sums = (np.bincount(cells.features, w, width) for w in (None, cells.values))
             gaps = cells.values - (sums / np.maximum(sizes, 1))[cells.features]
             return np.bincount(cells.features, gaps**2, width)
@@ -150,13 +149,10 @@ class QuantileMatch(Correction):
 
         def average(features: np.ndarray) -> None:
             which = by_feature[starts[features, None] + np.arange(present[features[0]])]
-            own, batches = (
-                curves[which.ravel()],
-                np.searchsorted(self.detected_.indptr, which.ravel(), "right") - 1,
-            )
-            offsets = self._bounded(
-                (self.make_up_[batches] * self.effects_.T[own.features]).sum(axis=1)
-            )
+            own = curves[which.ravel()]
+            batches = np.searchsorted(self.detected_.indptr, which.ravel(), "right") - 1
+            terms = self.make_up_[batches] * self.effects_.T[own.features]
+            offsets = self._bounded(terms.sum(axis=1))
             shares = _shifted(np.outer(self.widest_[own.features], grid), -offsets[:, None])
             values = own.at(shares).reshape(*which.shape, -1).transpose(0, 2, 1)
             weights = np.sqrt(own.sizes).reshape(len(features), 1, -1)
