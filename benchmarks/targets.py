@@ -226,9 +226,9 @@ def start_up() -> Rows:
 
 
 def refusal_under_a_cap() -> Rows:
-    """A table whose CLR values take 3.2 GB, in a process that may have 4 GB."""
-    matrix = scipy.sparse.eye(20_000, format="csr")
-    ids = [f"x{number}" for number in range(20_000)]
+    """A table whose CLR values take 7.2 GB, in a process that may have 4 GB."""
+    matrix = scipy.sparse.eye(30_000, format="csr")
+    ids = [f"x{number}" for number in range(30_000)]
     with tempfile.TemporaryDirectory() as name:
         table = qiime2.Artifact.import_data("FeatureTable[Frequency]", biom.Table(matrix, ids, ids))
         table.save(f"{name}/table.qza")

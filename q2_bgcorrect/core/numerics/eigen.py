@@ -12,6 +12,7 @@ from ..runtime.progress import Progress
 Operator = Callable[[np.ndarray], np.ndarray]
 
 LEAST_BASIS = 24
+LARGE, LARGE_BASIS = 4000, 36  # With more rows than this, a restart costs more than spare steps.
 MOST_RESTARTS = 1000
 CHECK_BASIS, CHECK_TOLERANCE = 7, 0.1  # Of the rough search for an eigenvalue that was missed.
 
@@ -74,7 +75,8 @@ def top_eigenpairs(
     def deflated(vector: np.ndarray) -> np.ndarray:
         return shifted(vector) - vectors @ ((values[:, None] - 1) * (vectors.T @ vector))
 
-    values, vectors = _arpack(shifted, start, count, max(3 * count, LEAST_BASIS), tolerance)
+    basis = max(3 * count, LARGE_BASIS if size > LARGE else LEAST_BASIS)
+    values, vectors = _arpack(shifted, start, count, basis, tolerance)
     # From one start, Lanczos can miss copies of a repeated eigenvalue. Look from others.
     for _ in range(count - 1):
         (rough,), missed = _arpack(
