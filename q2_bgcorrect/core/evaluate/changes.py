@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ..runtime.parallel import CACHE_CELLS, imap
+from ..runtime.parallel import imap
 from ..study.table import Table
 
 
@@ -13,10 +13,7 @@ def feature_changes(before: Table, after: Table) -> pd.DataFrame:
     width = before.shape[1]
 
     def sums(rows: slice) -> np.ndarray:
-        old, new = (
-            table.detections.take(np.arange(rows.start, rows.stop)).closed()
-            for table in (before, after)
-        )
+        old, new = (table.detections.take(rows).closed() for table in (before, after))
         both = old.stored.astype(bool).multiply(new.stored)
         shared = new.stored.astype(bool).multiply(old.stored)  # The same cells, as they were.
         moves = np.abs(np.log2(both.data / shared.data))
@@ -24,7 +21,7 @@ def feature_changes(before: Table, after: Table) -> pd.DataFrame:
         kept, moved = (np.bincount(both.indices, weights, width) for weights in (None, moves))
         return np.array([old.feature_sums(), new.feature_sums(), kept, lost_mass, moved])
 
-    parts = before.detections.parts(max(CACHE_CELLS, 2 * width))
+    parts = before.detections.parts(before.detections.cells_per_sum)
     old, new, kept, lost_mass, moved = sum(imap(sums, parts), np.zeros((5, width)))
     detected = 1.0 * before.values.detected()
     lost, filled = detected - kept, after.values.detected() - kept

@@ -80,7 +80,7 @@ def _by_shared_abundance(
 
     sum |x - y| = sum x + sum y - 2 sum min(x, y), and only features that both have count there.
     """
-    part = others.take(np.arange(columns.start, columns.stop))
+    part = others.take(columns)
     present = part.detected() > 0
     tile = part.take_features(np.flatnonzero(present)).stored.toarray(order="F").T
     place = np.where(present, present.cumsum() - 1, -1)

@@ -62,6 +62,11 @@ class Sparse(Matrix):
         """A second copy of the stored cells, in compressed columns."""
         return self.stored.tocsc()
 
+    @property
+    def cells_per_sum(self) -> int:
+        """Enough stored cells to repay a result that has an entry for each feature."""
+        return max(CACHE_CELLS, 2 * self.shape[1])
+
     def parts(self, cells: int = CACHE_CELLS) -> list[slice]:
         """Runs of samples that have about this many stored cells."""
         cuts = np.searchsorted(self.stored.indptr, np.arange(cells, self.stored.nnz, cells))
@@ -156,7 +161,7 @@ class Sparse(Matrix):
             self.at_detections(lambda cells: cells.values / cells.spread(totals))
         )
 
-    def take(self, rows: np.ndarray) -> "Sparse":
+    def take(self, rows: np.ndarray | slice) -> "Sparse":
         return Sparse(self.stored[rows], None if self.floors is None else self.floors[rows])
 
     def take_features(self, columns: np.ndarray) -> "Sparse":
@@ -271,18 +276,11 @@ class Sparse(Matrix):
     def detected(self, rows: np.ndarray | None = None) -> np.ndarray:
         if rows is None:
             return self._detected
-        counts, indices, starts = (
-            np.zeros(self.shape[1], int),
-            self.stored.indices,
-            self.stored.indptr,
-        )
-        for part in blocks(
-            len(rows), int(self.lengths[rows].mean()), max(CACHE_CELLS, 2 * len(counts))
-        ):
+        width, indices, starts = self.shape[1], self.stored.indices, self.stored.indptr
+        counts = np.zeros(width, int)
+        for part in blocks(len(rows), int(self.lengths[rows].mean()), self.cells_per_sum):
             spans = zip(starts[rows[part]].tolist(), starts[rows[part] + 1].tolist(), strict=True)
-            counts += np.bincount(
-                np.concatenate([indices[a:b] for a, b in spans]), None, len(counts)
-            )
+            counts += np.bincount(np.concatenate([indices[a:b] for a, b in spans]), None, width)
         return counts
 
     @cached_property
@@ -292,5 +290,5 @@ class Sparse(Matrix):
 
     def summed(self, of_cells: Callable[[Entries], np.ndarray]) -> Any:
         """Add up, over all stored cells, something that has an entry for each feature."""
-        parts = self.parts(max(CACHE_CELLS, 2 * self.shape[1]))
+        parts = self.parts(self.cells_per_sum)
         return sum(imap(lambda rows: of_cells(self.entries(rows)), parts))

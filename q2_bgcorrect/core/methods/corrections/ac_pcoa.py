@@ -51,7 +51,7 @@ class AcPcoa(Correction):
             return Dense(self.coordinates_)
 
         def placed(rows: slice) -> np.ndarray:
-            between = braycurtis_between(values.take(np.arange(rows.start, rows.stop)), fitted)
+            between = braycurtis_between(values.take(rows), fitted)
             return project(between, self.means_, self.weights_)
 
         parts = blocks(values.shape[0], fitted.shape[0], 8 * PRODUCT_CELLS)
