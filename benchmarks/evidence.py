@@ -6,17 +6,23 @@ import numpy as np
 import pandas as pd
 
 from q2_bgcorrect.core.evaluate import folds, lodo, replicates, scorecard, titration, verdict
-from q2_bgcorrect.core.evaluate.prediction_scores import score_predictions
+from q2_bgcorrect.core.evaluate.design_check import Standing
+from q2_bgcorrect.core.evaluate.held_out_means import HeldOutFolds
+from q2_bgcorrect.core.evaluate.variance import BRAY_CURTIS
 from q2_bgcorrect.core.methods.controls import select_controls
 from q2_bgcorrect.core.methods.differential import likelihood_ratio_tests
 from q2_bgcorrect.core.methods.recipe import Recipe
 from q2_bgcorrect.core.numerics.negative_binomial.library_sizes import library_sizes
 from q2_bgcorrect.core.runtime.parallel import using_threads
 from q2_bgcorrect.core.study.columns import control_mask
-from q2_bgcorrect.core.study.design import Design
+from q2_bgcorrect.core.study.matching import Samples
+from q2_bgcorrect.core.study.roles import FOR_DIAGNOSTICS, Roles
+from q2_bgcorrect.core.study.split import Split
+from q2_bgcorrect.core.study.study import Study
 from q2_bgcorrect.core.study.table import Scale
 
-from .inputs import SHARED, public
+from .inputs import SHARED, design_from, public
+from .null_studies import LAYOUTS, null_study
 
 Rows = Iterator[dict[str, object]]
 # Each table's type, batch and phenotype.
@@ -28,21 +34,27 @@ TABLES = {
     "stool-storage": (Scale.COUNTS, "preservative", "donor"),
 }
 CANDIDATES = ["none", "quantile-match", "mmuphin", "clr+combat", "combat-seq", "conqur"]
-SHOWN = [*verdict.BATCH_MEASURES, "phenotype_r2_braycurtis", "associations_kept", "detections_lost"]
+SHOWN = [
+    "batch_r2_braycurtis",
+    "batch_r2_aitchison",
+    "batch_accuracy",
+    "phenotype_r2_braycurtis",
+    "associations_kept",
+    "detections_lost",
+]
 
 
 def default_recipe() -> Rows:
     for name, (scale, batch, phenotype) in TABLES.items():
         table, metadata = public(f"data/{name}", scale)
-        design = Design.for_diagnostics(
-            metadata, table.sample_ids, batch=batch, phenotype=phenotype
-        )
+        roles = Roles(batch=batch, phenotype=phenotype)
+        study = Study.read(metadata, Samples(table.sample_ids, scale), roles, FOR_DIAGNOSTICS)
         with using_threads():
-            scorer = scorecard.Scorer(table, design, 0)
+            scorer = scorecard.Scorer(Split.of(table, study), 0)
             before = pd.Series(scorer.baseline())
             for recipe in map(Recipe.named, CANDIDATES):
                 if scale is Scale.COUNTS or not any(step.models_counts for step in recipe.steps):
-                    corrected = recipe.fit_abundances(table, design)
+                    corrected = recipe.fit_abundances(table, study.design)
                     row = pd.Series(scorer.measure(scorer.yardstick.part(corrected)))
                     figures = {key: round(row[key], 4) for key in SHOWN}
                     flags = ", ".join(verdict.Verdict.of(before, row).flags)
@@ -52,11 +64,9 @@ def default_recipe() -> Rows:
 def colorectal_cancer() -> Rows:
     for name in ("crc-wgs", "crc-16s"):
         table, metadata = public(f"data/{name}", TABLES[name][0])
-        design = Design.from_metadata(
-            metadata, table.sample_ids, batch="study", phenotype="disease"
-        )
+        design = design_from(metadata, table.sample_ids, batch="study", phenotype="disease")
         is_control = control_mask(design.phenotype, "control")
-        draws, _ = titration.draw_samples(design.batch, ~is_control, is_control, 5, 0)
+        draws, _ = titration.draw_samples(design, ~is_control, is_control, 5, 0)
         parts = folds.part_names(design, folds.LODO, 1)
         held_out = [fold for part in parts for fold in folds.folds_of(part, design, folds.LODO, 0)]
         for recipe in (
@@ -79,7 +89,10 @@ def colorectal_cancer() -> Rows:
                             lodo.predict_fold(recipe, [table], design, f, protocol).predictions
                             for f in held_out
                         ]
-                        row[model] = round(score_predictions(pd.concat(frames))["value"].mean(), 3)
+                        found = HeldOutFolds.of(pd.concat(frames, ignore_index=True))
+                        row[model] = round(
+                            np.average(found.scores[recipe], weights=found.weights), 3
+                        )
             yield row
 
 
@@ -87,9 +100,7 @@ def stool_storage() -> Rows:
     """The workflow of Fachrul et al. 2022, on genera with over 4 CPM in 15% of the samples."""
     table, metadata = public("data/stool-storage")
     table = table.take_features((table.proportions().values.dense() > 4e-6).mean(axis=0) >= 0.15)
-    design = Design.from_metadata(
-        metadata, table.sample_ids, batch="preservative", replicates="donor"
-    )
+    design = design_from(metadata, table.sample_ids, batch="preservative", replicates="donor")
     first = (design.replicates == design.replicates.cat.categories[0]).to_numpy()
     with using_threads():
         controls = list(select_controls(table, design.replicates).index)
@@ -113,4 +124,25 @@ def stool_storage() -> Rows:
             yield {"recipe": name} | {key: np.round(value, 3) for key, value in figures.items()}
 
 
-JOBS = [default_recipe, colorectal_cancer, stool_storage] if SHARED.exists() else []
+def null_levels() -> Rows:
+    """How often each test finds what is not there."""
+    for name in LAYOUTS:
+        rows = []
+        for seed in range(200):
+            with using_threads(1):
+                scorer = scorecard.Scorer(null_study(name, seed), seed)
+                shuffled = scorer.false_signal(None, scorer.table)
+            rows.append(
+                {
+                    "batch_p": scorer.before.batch.tests[BRAY_CURTIS].p_value <= 0.05,
+                    "batch_verdict": scorer.check.standings["batch"]
+                    in (Standing.WORTH_CORRECTING, Standing.NEGLIGIBLE),
+                    "phenotype_p": scorer.before.phenotype[BRAY_CURTIS].p_value <= 0.05,
+                    "any_association": scorer.baseline()["associations_within_batches"] > 0,
+                    "false_positive_rate": shuffled["false_positive_rate"],
+                }
+            )
+        yield {"design": name, **pd.DataFrame(rows).mean().round(3)}
+
+
+JOBS = [null_levels, *[default_recipe, colorectal_cancer, stool_storage] * SHARED.exists()]

@@ -4,6 +4,7 @@ import gzip
 import os
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,11 @@ from q2_bgcorrect.core.methods.transforms.log_ratio import Clr
 from q2_bgcorrect.core.numerics.matrix import Dense
 from q2_bgcorrect.core.numerics.sparse import Sparse
 from q2_bgcorrect.core.numerics.sparse_rows import stack_rows
+from q2_bgcorrect.core.study.design import Design
+from q2_bgcorrect.core.study.matching import Samples
+from q2_bgcorrect.core.study.roles import Roles
 from q2_bgcorrect.core.study.simulate import Simulation, simulate_studies
+from q2_bgcorrect.core.study.study import Study
 from q2_bgcorrect.core.study.table import Scale, Table
 
 SHARED = Path(os.environ.get("BGCORRECT_SHARED", Path(__file__).parents[2] / "shared"))
@@ -94,3 +99,7 @@ def public(folder: str, scale: Scale = Scale.COUNTS) -> tuple[Table, pd.DataFram
     if scale is Scale.PROPORTIONS:
         table = Table(table.proportions().values, table.sample_ids, table.feature_ids, scale)
     return table, qiime2.Metadata.load(str(SHARED / folder / "metadata.tsv")).to_dataframe()
+
+
+def design_from(metadata: pd.DataFrame, sample_ids: pd.Index, **roles: Any) -> Design:
+    return Study.read(metadata, Samples(sample_ids, Scale.COUNTS), Roles(**roles)).design

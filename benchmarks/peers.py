@@ -13,7 +13,7 @@ from q2_bgcorrect.core.study.design import Design
 from q2_bgcorrect.core.study.encoding import codes
 from q2_bgcorrect.core.study.table import Scale, Table
 
-from .inputs import dense_clr, simulation
+from .inputs import dense_clr, design_from, simulation
 from .timing import Comparison, clock, python_peer, r_peer
 
 INMOOSE = "from inmoose.pycombat import *; x = x.T.copy(); batch = list(batch.astype(int))"
@@ -82,7 +82,7 @@ def measure(sizes: list[str], wanted: Callable[[str], bool]) -> Iterator[dict[st
         counts = studies.table.observed()
         logs = dense_clr(counts)
         for name in filter(wanted, PEERS):
-            design = Design.from_metadata(
+            design = design_from(
                 studies.metadata,
                 counts.sample_ids,
                 batch="study",

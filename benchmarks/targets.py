@@ -35,7 +35,7 @@ from q2_bgcorrect.core.study.encoding import codes
 from q2_bgcorrect.core.study.simulate import simulate_studies
 from q2_bgcorrect.core.study.table import Scale, Table
 
-from .inputs import SHARED, dense_clr, public, write_reads
+from .inputs import SHARED, dense_clr, design_from, public, write_reads
 from .interfaces import QIIME, command_line, prepare, run_measured
 from .peers import INMOOSE
 from .timing import Comparison, clock, python_peer
@@ -51,7 +51,7 @@ def _fact(job: str, value: float, unit: str, target: str) -> dict[str, object]:
 def dense_table() -> Rows:
     studies = simulate_studies(5000, 5000, 10, zeros=0.3, depth=1e6, seed=11)
     logs = dense_clr(studies.table)
-    design = Design.from_metadata(studies.metadata, logs.sample_ids, batch="study")
+    design = design_from(studies.metadata, logs.sample_ids, batch="study")
     theirs = python_peer(
         INMOOSE, "pycombat_norm(x, batch)", x=logs.values.dense(), batch=codes(design.batch)
     )
@@ -94,7 +94,7 @@ def recorded_r_times() -> Rows:
 
     stool, metadata = public("data/stool-storage")
     plain, protected = (
-        Design.from_metadata(metadata, stool.sample_ids, batch="preservative", protect=protect)
+        design_from(metadata, stool.sample_ids, batch="preservative", protect=protect)
         for protect in (None, ["donor"])
     )
     yield compare("mmuphin", stool, plain, "MMUPHin", 5)
@@ -109,7 +109,7 @@ def recorded_r_times() -> Rows:
     )
     folder = "reference/ruv-iii-nb/sim-large"
     table, metadata = public(folder)
-    design = Design.from_metadata(metadata, table.sample_ids, replicates="host")
+    design = design_from(metadata, table.sample_ids, replicates="host")
     controls = (SHARED / folder / "controls.tsv").read_text().split()[1:]
     yield compare(
         "ruv-iii-nb", table, design, "RUV-III-NB, fit", 25, controls=controls, n_factors=7
@@ -167,7 +167,7 @@ def forest_search() -> Rows:
     from sklearn.model_selection import GridSearchCV, PredefinedSplit
 
     studies = simulate_studies(500, 800, 6, zeros=0.85, phenotype_effect=0.5, seed=13)
-    design = Design.from_metadata(studies.metadata, studies.table.sample_ids, phenotype="disease")
+    design = design_from(studies.metadata, studies.table.sample_ids, phenotype="disease")
     task, values = task_of(design, 0), studies.table.proportions().values
     ours = clock(lambda: learners.Learner().tuned(task, values, search=True)).wall
     search = GridSearchCV(

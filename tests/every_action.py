@@ -2,13 +2,14 @@
 
 import tempfile
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from unittest import mock
 
 import pandas as pd
 import qiime2
 import skbio
-from helpers import run
+from helpers import artifact, frame, plugin, run
 
 from q2_bgcorrect import actions
 from q2_bgcorrect.actions import examples
@@ -80,3 +81,30 @@ def outcome(action, **arguments):
 
 def as_metadata(frame):
     return qiime2.Metadata(frame.rename_axis("sample-id"))
+
+
+@cache
+def tidy(action):
+    return outcome(action, **example(action))
+
+
+def signature(action):
+    return plugin().actions[action].signature
+
+
+def assert_same(actual, expected, numbers_only=False):
+    assert actual.keys() == expected.keys()
+    for name, wanted in expected.items():
+        found = actual[name]
+        if numbers_only:
+            found, wanted = (
+                pd.DataFrame(f.select_dtypes("number").values) for f in (found, wanted)
+            )
+        pd.testing.assert_frame_equal(found, wanted, rtol=1e-6, atol=1e-8, obj=name)
+
+
+def with_table(action, change):
+    """The example's arguments, with its table changed and imported again under the same type."""
+    arguments = example(action)
+    kind = arguments["table"].type.fields[0].name
+    return arguments | {"table": artifact(change(frame(arguments["table"])), kind)}

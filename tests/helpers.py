@@ -1,8 +1,11 @@
 """Ways to make inputs and read outputs as a user would."""
 
+import html
 import os
+import re
 import subprocess
 import sys
+import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -13,6 +16,13 @@ import pytest
 import qiime2
 import qiime2.sdk
 from scipy.linalg import subspace_angles
+
+from q2_bgcorrect.core.evaluate.rank_tests import RankTest
+from q2_bgcorrect.core.study.exchange import strata_of
+from q2_bgcorrect.core.study.matching import Samples
+from q2_bgcorrect.core.study.roles import Roles
+from q2_bgcorrect.core.study.study import Study
+from q2_bgcorrect.core.study.table import Scale
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = Path(__file__).parent / "data"
@@ -109,3 +119,25 @@ def assert_same_axes(actual, expected, tolerance):
     """Columns agree up to sign."""
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert_close(actual * np.sign((actual * expected).sum(axis=0)), expected, tolerance)
+
+
+def design_from(metadata, sample_ids, **roles):
+    return Study.read(metadata, Samples(sample_ids, Scale.COUNTS), Roles(**roles)).design
+
+
+def rank_test(values, phenotype, given=(), groupings=()):
+    """Each feature's p-value."""
+    return RankTest(values, strata_of(phenotype, groupings, given), given).p_values(phenotype)
+
+
+def text_of(visualization):
+    """A report's words."""
+    with tempfile.TemporaryDirectory() as folder:
+        page = (export(visualization, folder) / "index.html").read_text()
+    return " ".join(html.unescape(re.sub(r"(?s)<script.*?</script>|<[^>]*>", " ", page)).split())
+
+
+def headline_of(visualization):
+    with tempfile.TemporaryDirectory() as folder:
+        page = (export(visualization, folder) / "index.html").read_text()
+    return html.unescape(re.search(r'(?s)<p class="finding \w+">(.*?)</p>', page)[1])

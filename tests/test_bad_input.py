@@ -1,14 +1,24 @@
 """What users really bring, for every action that it can apply to."""
 
 import re
-from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
 import qiime2
-from every_action import REGISTRATIONS, STUDIES, actions_with, as_metadata, example, outcome
-from helpers import artifact, frame, plugin, run
+from every_action import (
+    REGISTRATIONS,
+    STUDIES,
+    actions_with,
+    as_metadata,
+    assert_same,
+    example,
+    outcome,
+    signature,
+    tidy,
+    with_table,
+)
+from helpers import artifact, assert_close, frame, headline_of, run, text_of
 
 from q2_bgcorrect.core.runtime.errors import InputError
 
@@ -35,26 +45,6 @@ COUNT_MODELS = {
 }
 
 
-@cache
-def tidy(action):
-    return outcome(action, **example(action))
-
-
-def signature(action):
-    return plugin().actions[action].signature
-
-
-def assert_same(actual, expected, numbers_only=False):
-    assert actual.keys() == expected.keys()
-    for name, wanted in expected.items():
-        found = actual[name]
-        if numbers_only:
-            found, wanted = (
-                pd.DataFrame(f.select_dtypes("number").values) for f in (found, wanted)
-            )
-        pd.testing.assert_frame_equal(found, wanted, rtol=1e-6, atol=1e-8, obj=name)
-
-
 def retyped(arguments, change):
     """The arguments, with each name of a column or level typed another way."""
     return arguments | {
@@ -62,13 +52,6 @@ def retyped(arguments, change):
         for name, value in arguments.items()
         if name in (*COLUMNS, "control", "part")
     }
-
-
-def with_table(action, change):
-    """The example's arguments, with its table changed and imported again under the same type."""
-    arguments = example(action)
-    kind = arguments["table"].type.fields[0].name
-    return arguments | {"table": artifact(change(frame(arguments["table"])), kind)}
 
 
 @pytest.mark.parametrize("action", WITH_METADATA)
@@ -134,7 +117,9 @@ def test_a_misspelt_column_or_level_gets_the_nearest_and_the_rest(action, role):
 @pytest.mark.parametrize("action", [name for name in BY_STUDY if name not in EVALUATIONS])
 def test_batches_written_as_numbers_are_labels(action):
     numbered = METADATA.assign(study=METADATA["study"].str[-1].astype(float))
-    assert_same(outcome(action, **example(action, metadata=numbered)), tidy(action), True)
+    arguments = example(action) | {"metadata": numbered}
+    declared = {"as_labels": ["study"]} if "confounders" in arguments else {}
+    assert_same(outcome(action, **arguments, **declared), tidy(action), True)
 
 
 @pytest.mark.parametrize("action", BY_STUDY)
@@ -245,7 +230,7 @@ def test_a_batch_of_one_sample_stops_a_correction_and_not_a_diagnostic(action):
     lone = METADATA.assign(study=METADATA["study"].mask(METADATA.index == "sample-05", "solo"))
     arguments = example(action) | {"metadata": lone}
     if action in (*CORRECTIONS, "titration_curves"):
-        with pytest.raises(InputError, match=r"single sample .*'solo'.*filter-samples"):
+        with pytest.raises(InputError, match=r"single sample .*'solo'.*qiime \S+ filter-"):
             run(action, **arguments)
     else:
         assert outcome(action, **arguments).keys() == tidy(action).keys()
@@ -314,3 +299,75 @@ def test_a_reference_batch_may_be_typed_as_a_number():
         for typed in ("2", "2.0"):
             arguments = example(action) | {"metadata": numbered, "reference_batch": typed}
             assert_same(outcome(action, **arguments), expected, True)
+
+
+GIVING_ABUNDANCES = ["correct", "run_recipe", "quantile_match", "mmuphin"]
+
+
+@pytest.mark.parametrize("total", [1, 100, 1e6])
+@pytest.mark.parametrize(
+    ("action", "recipe"), [*((name, None) for name in GIVING_ABUNDANCES), ("run_recipe", "bmc")]
+)
+def test_fractions_typed_frequency_give_what_proportions_give(action, recipe, total):
+    shares = COUNTS.div(COUNTS.sum(axis=1), axis=0)
+    arguments = example(action) | ({"recipe": recipe} if recipe else {})
+    expected = run(action, **arguments | {"table": artifact(shares, "RelativeFrequency")})[0]
+    found = run(action, **arguments | {"table": artifact(total * shares)})[0]
+    assert_close(frame(found) / total, frame(expected), 1e-9)
+
+
+def test_percentages_typed_frequency_come_back_from_the_log_scale_unrounded():
+    percentages = artifact(100 * COUNTS.div(COUNTS.sum(axis=1), axis=0))
+    (back,) = run("to-frequency", table=run("clr", table=percentages)[0], reference=percentages)
+    assert_close(frame(back), frame(percentages), 1e-9)
+    with pytest.raises(InputError, match="holds percentages"):
+        run("log-cpm", table=percentages)
+
+
+def with_genera(table, separator="|"):
+    species = table.set_axis([f"g{n // 6}{separator}s{n}" for n in range(table.shape[1])], axis=1)
+    by_genus = species.T.groupby(species.columns.str.partition(separator).get_level_values(0))
+    return species.join((by_genus.sum() if (table >= 0).all(axis=None) else by_genus.max()).T)
+
+
+@pytest.mark.parametrize("action", WITH_TABLE)
+def test_several_levels_in_one_table_are_refused_with_a_parent_and_its_child(action):
+    with pytest.raises(InputError, match=r"'g0' includes 'g0\|s0'. Keep the rows of one level"):
+        run(action, **with_table(action, with_genera))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda table: with_genera(table, "; "), "'g0' includes 'g0; s0'"),
+        (lambda table: table.assign(UNMAPPED=1e5), "HUMAnN's 'UNMAPPED'"),
+    ],
+)
+def test_other_tables_that_count_what_they_should_not_are_refused(change, message):
+    with pytest.raises(InputError, match=message):
+        run("clr", table=artifact(change(COUNTS)))
+
+
+def test_a_short_lineage_for_unclassified_reads_is_a_feature_like_any_other():
+    lineages = [f"g{n // 6}" + f";s{n}" * bool(n % 6) for n in range(COUNTS.shape[1])]
+    (logs,) = run("clr", table=artifact(COUNTS.set_axis(lineages, axis=1)))
+    assert_close(frame(logs), tidy("clr")["transformed_table"], 1e-12)
+
+
+def unshared(kind):
+    later = METADATA["study"] >= "study-3"
+    if kind == "contaminant":
+        return COUNTS.assign(new=(METADATA["study"] == "study-3") * COUNTS.sum(axis=1) // 4), "new"
+    renamed = COUNTS.iloc[:, ::2]
+    counts = COUNTS.assign(**renamed.mul(~later, axis=0))
+    return counts.join(renamed.mul(later, axis=0).add_prefix("new-")), renamed.sum().idxmax()
+
+
+@pytest.mark.parametrize("kind", ["contaminant", "renamed"])
+@pytest.mark.parametrize("action", ["check_design", "correct", "compare"])
+def test_much_of_a_batch_in_features_that_the_others_lack(action, kind):
+    counts, largest = unshared(kind)
+    report = run(action, **example(action, counts=counts)).visualization
+    assert f"{largest}' (" in headline_of(report)
+    assert "Advice: do not correct yet" in text_of(report)
+    assert "rename them alike" in text_of(report)

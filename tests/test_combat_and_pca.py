@@ -138,7 +138,7 @@ def test_the_heatmap_shrinks_its_default_and_counts_empty_cells(simulated, tmp_p
     )
     folder = export(run("pc-covariate-heatmap", table=small, metadata=metadata)[0], tmp_path)
     assert len(read_tsv(folder / "correlations.tsv")) == 7
-    assert "6 of 8 samples" in (folder / "index.html").read_text()
+    assert "It is empty for 2 samples" in (folder / "index.html").read_text()
 
 
 def test_every_copy_of_a_repeated_eigenvalue_is_found():

@@ -5,13 +5,12 @@ from dataclasses import fields, is_dataclass, replace
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_close
+from helpers import assert_close, design_from
 
 from q2_bgcorrect.core.methods import registry
 from q2_bgcorrect.core.methods.recipe import Recipe, recipe_names
 from q2_bgcorrect.core.runtime.errors import InputError
 from q2_bgcorrect.core.runtime.parallel import using_threads
-from q2_bgcorrect.core.study.design import Design
 from q2_bgcorrect.core.study.table import ABUNDANCES, Scale
 from q2_bgcorrect.reports.findings import sentence
 
@@ -38,7 +37,7 @@ def design_of(simulation, recipe, **roles):
     roles = {"batch": "study", "replicates": "subject", "phenotype": "disease"} | roles
     if "protect" in recipe.needs:
         roles.setdefault("protect", ["disease"])
-    return Design.from_metadata(simulation.metadata, simulation.table.sample_ids, **roles)
+    return design_from(simulation.metadata, simulation.table.sample_ids, **roles)
 
 
 def awkward(simulation):

@@ -1,8 +1,5 @@
 """check-design, compare, correct and quantile-match, on real data and known answers."""
 
-import html
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,21 +7,23 @@ import qiime2
 from helpers import (
     artifact,
     assert_close,
+    design_from,
     export,
     frame,
+    rank_test,
     read_tsv,
     run,
     shared,
     shared_frame,
     shared_metadata,
+    text_of,
 )
 from scipy.stats.contingency import association
 
-from q2_bgcorrect.core.evaluate.rank_tests import RankTest, discoveries
+from q2_bgcorrect.core.evaluate.rank_tests import discoveries
 from q2_bgcorrect.core.methods.corrections.quantile_match import QuantileMatch
 from q2_bgcorrect.core.runtime.errors import InputError
 from q2_bgcorrect.core.study.confounding import Confounding
-from q2_bgcorrect.core.study.design import Design
 from q2_bgcorrect.core.study.simulate import simulate_studies
 
 UNBALANCED = {"case_shares": [0.9, 0.8, 0.2, 0.1]}
@@ -38,14 +37,7 @@ def simulated(**settings):
 
 def design_of(studies, **columns):
     ids = studies.table.sample_ids
-    return Design.from_metadata(
-        studies.metadata, ids, batch="study", phenotype="disease", **columns
-    )
-
-
-def text_of(visualization, folder):
-    page = (export(visualization, folder) / "index.html").read_text()
-    return html.unescape(re.sub(r"<script.*?</script>|<[^>]*>", " ", page, flags=re.S))
+    return design_from(studies.metadata, ids, batch="study", phenotype="disease", **columns)
 
 
 @pytest.mark.parametrize(
@@ -57,8 +49,8 @@ def text_of(visualization, folder):
         ({"batch_effect": 0}, "do not correct: there is no detectable batch effect"),
     ],
 )
-def test_the_design_check_gives_the_right_advice(settings, advice, tmp_path):
-    assert advice in text_of(run("check-design", **simulated(**settings)[1])[0], tmp_path)
+def test_the_design_check_gives_the_right_advice(settings, advice):
+    assert advice in text_of(run("check-design", **simulated(**settings)[1])[0])
 
 
 def test_cramers_v_matches_scipy_and_counts_the_informative_samples():
@@ -142,7 +134,7 @@ def test_the_default_invents_no_signal_in_an_unbalanced_design(seed, protect):
     studies, arguments = simulated(phenotype_effect=0, seed=seed, **UNBALANCED)
     corrected = frame(run("run-recipe", protect=protect, **arguments)[0])
     before, after = (
-        RankTest(values / values.sum(axis=1, keepdims=True)).p_values(design_of(studies).phenotype)
+        rank_test(values / values.sum(axis=1, keepdims=True), design_of(studies).phenotype)
         for values in (studies.table.values.dense(), corrected.to_numpy())
     )
     assert discoveries(before).sum() > 10
@@ -174,7 +166,7 @@ def test_without_trim_every_detection_stays(simulation):
     np.testing.assert_array_equal(result.values.dense() > 0, simulation.table.values.dense() > 0)
 
 
-def test_protection_that_manufactures_signal_is_flagged(tmp_path):
+def test_protection_that_manufactures_signal_is_flagged():
     _, arguments = simulated(phenotype_effect=0, **UNBALANCED)
     recipes = ["clr+combat", "quantile-match"]
     scores = run("_score-recipes", recipes=recipes, protect=["disease"], **arguments)[0]
@@ -182,7 +174,7 @@ def test_protection_that_manufactures_signal_is_flagged(tmp_path):
     assert "manufactures signal" in flags["clr+combat"]
     assert flags["quantile-match"] == ""
     report = run("correct", recipe="clr+combat", protect=["disease"], **arguments).visualization
-    assert "manufactures signal" in text_of(report, tmp_path)
+    assert "manufactures signal" in text_of(report)
 
 
 def test_a_correction_that_erases_biology_is_flagged_and_not_recommended():
@@ -204,7 +196,7 @@ def test_a_correction_that_erases_biology_is_flagged_and_not_recommended():
     assert scores[["omega_rle", "pi0", "silhouette_replicates"]].notna().all(axis=None)
 
 
-def test_a_recipe_that_cannot_run_gets_a_row_that_says_why(simulation, tmp_path):
+def test_a_recipe_that_cannot_run_gets_a_row_that_says_why(simulation):
     shares = artifact(simulation.table.proportions().to_frame(), "RelativeFrequency")
     recipes = ["combat-seq", "clr+ruv-s", "mmuphin"]
     scores, report = run(
@@ -222,16 +214,29 @@ def test_a_recipe_that_cannot_run_gets_a_row_that_says_why(simulation, tmp_path)
         part in reason and bool(part) == bool(reason)
         for part, reason in zip(expected, reasons, strict=True)
     )
-    assert "Recommended: mmuphin" in text_of(report, tmp_path)
+    assert "Recommended: mmuphin" in text_of(report)
 
 
-def test_the_phenotype_serves_only_the_report_and_confounding_is_the_headline(tmp_path):
+def test_the_phenotype_serves_only_the_report():
+    _, arguments = simulated(**UNBALANCED)
+    blind = run("run-recipe", **arguments | {"phenotype": None})[0]
+    assert_close(frame(run("correct", **arguments)[0]), frame(blind), 0)
+
+
+@pytest.mark.parametrize("recipe", ["quantile-match", "clr+pca-correct"])
+@pytest.mark.parametrize("action", ["correct", "run-recipe"])
+def test_no_table_is_written_where_the_batch_determines_the_phenotype(action, recipe):
     _, arguments = simulated(case_shares=[1, 1, 0, 0])
-    corrected, report = run("correct", **arguments)
-    assert_close(
-        frame(corrected), frame(run("run-recipe", **arguments | {"phenotype": None})[0]), 0
-    )
-    assert "Do not use this table" in text_of(report, tmp_path)
+    message = r"(?s)'disease' cannot be told apart from 'study'.*Keep only.*case\s+control"
+    with pytest.raises(InputError, match=message):
+        run(action, recipe=recipe, **arguments)
+
+
+def test_the_report_on_such_a_table_from_elsewhere_says_not_to_use_it():
+    _, arguments = simulated(case_shares=[1, 1, 0, 0])
+    corrected = run("run-recipe", **arguments | {"phenotype": None})[0]
+    report = run("correction-report", corrected_table=corrected, **arguments)[0]
+    assert "Do not use this table" in text_of(report)
 
 
 @pytest.mark.parametrize(
@@ -246,20 +251,18 @@ def test_columns_that_the_recipe_would_ignore_are_refused(options, message):
         run("correct", **simulated()[1], **options)
 
 
-def test_repeats_of_a_person_within_one_batch_are_no_batch_effect(tmp_path):
+def test_repeats_of_a_person_within_one_batch_are_no_batch_effect():
     studies = simulate_studies(180, 100, 2, batch_effect=0, replicates=6)
     nested = studies.metadata.assign(study=np.arange(180) // 6 % 2)
     arguments = {"table": artifact(studies.table.to_frame()), "metadata": nested, "batch": "study"}
     report = run("check-design", replicates="subject", **arguments).visualization
-    assert "no detectable batch effect" in text_of(report, tmp_path)
+    assert "no detectable batch effect" in text_of(report)
 
 
-def test_a_tiny_study_is_not_told_that_it_has_no_batch_effect(tmp_path):
+def test_a_tiny_study_is_not_told_that_it_has_no_batch_effect():
     studies = simulate_studies(6, 100, 2, batch_effect=2)
     arguments = {"table": artifact(studies.table.to_frame()), "metadata": studies.metadata}
-    assert "too few samples" in text_of(
-        run("check-design", batch="study", **arguments)[0], tmp_path
-    )
+    assert "too few samples" in text_of(run("check-design", batch="study", **arguments)[0])
 
 
 def test_every_protected_column_is_checked_even_with_no_phenotype():
@@ -271,8 +274,8 @@ def test_every_protected_column_is_checked_even_with_no_phenotype():
         assert "Protecting 'disease' manufactures signal" in text
 
 
-def test_most_is_not_claimed_while_a_forest_still_names_the_batch(tmp_path):
+def test_most_is_not_claimed_while_a_forest_still_names_the_batch():
     studies = simulate_studies(200, 200, 2)
     arguments = {"table": artifact(studies.table.to_frame()), "metadata": studies.metadata}
     report = run("correct", batch="study", recipe="clr+limma", **arguments).visualization
-    assert "and part remains" in text_of(report, tmp_path)
+    assert "and part remains" in text_of(report)

@@ -38,7 +38,7 @@ def test_every_kind_that_the_code_can_find_has_a_sentence():
 
 def test_a_summary_holds_each_findings_kind_severity_and_figures():
     summary = run("run-recipe", **example("run_recipe") | {"recipe": "mmuphin"}).summary
-    (row,) = summary.view(pd.DataFrame).query("kind != ''").to_dict("records")
+    (row,) = summary.view(pd.DataFrame).query("kind == 'mmuphin-features'").to_dict("records")
     assert (row["item"], row["kind"], row["severity"]) == ("note", "mmuphin-features", "note")
     figures = json.loads(row["figures"])
     assert f"adjusted {figures['adjusted']} of {figures['features']} features" in row["value"]

@@ -9,7 +9,7 @@ import pytest
 import qiime2
 import scipy.sparse
 from every_action import actions_with, example
-from helpers import plugin, run
+from helpers import design_from, plugin, run
 
 from q2_bgcorrect.artifacts.biom_io import StoredTable
 from q2_bgcorrect.core.methods.distances import Distances
@@ -18,7 +18,6 @@ from q2_bgcorrect.core.numerics import matrix
 from q2_bgcorrect.core.numerics.sparse import Sparse
 from q2_bgcorrect.core.runtime import resources
 from q2_bgcorrect.core.runtime.errors import InputError
-from q2_bgcorrect.core.study.design import Design
 from q2_bgcorrect.core.study.simulate import simulate_studies
 from q2_bgcorrect.core.study.table import Table
 
@@ -75,7 +74,7 @@ def test_no_recipe_makes_a_sparse_table_dense(recipe, long_tail):
     steps, table = Recipe.named(recipe), long_tail["table"].view(Table)
     roles = {"batch": "study", "replicates": "subject", "protect": ["disease"] * steps.uses_labels}
     corrected = steps.fit_abundances(
-        table, Design.from_metadata(long_tail["metadata"], table.sample_ids, **roles)
+        table, design_from(long_tail["metadata"], table.sample_ids, **roles)
     )
     assert corrected.values.density < 2 * table.values.density
 

@@ -7,24 +7,32 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import artifact, assert_close, export, read_tsv, run, shared_frame, shared_metadata
+from helpers import (
+    artifact,
+    assert_close,
+    design_from,
+    export,
+    read_tsv,
+    run,
+    shared_frame,
+    shared_metadata,
+)
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.tree import DecisionTreeClassifier
 
 from q2_bgcorrect.core.evaluate import folds, lodo
-from q2_bgcorrect.core.evaluate.prediction_scores import against_baseline, score_predictions
+from q2_bgcorrect.core.evaluate.prediction_scores import score_predictions
 from q2_bgcorrect.core.methods.recipe import Recipe, recipe_names
 from q2_bgcorrect.core.methods.training import task_of
 from q2_bgcorrect.core.numerics import forest, learners
 from q2_bgcorrect.core.numerics.sparse import Sparse
 from q2_bgcorrect.core.runtime.errors import InputError
-from q2_bgcorrect.core.study.design import Design
 from q2_bgcorrect.core.study.encoding import codes, members
 from q2_bgcorrect.core.study.simulate import simulate_studies
 
 STUDIES = simulate_studies(160, 40, 4, zeros=0.3, replicates=2, phenotype_effect=1.5, seed=5)
-DESIGN = Design.from_metadata(
+DESIGN = design_from(
     STUDIES.metadata,
     STUDIES.table.sample_ids,
     batch="study",
@@ -122,16 +130,6 @@ def test_the_searchs_forest_predicts_as_scikit_learns_does(extra):
         Sparse.of(values[:120]), np.eye(4)[labels[:120]], Sparse.of(values[120:]), [500], [2]
     )
     assert_close(ours[0, 0], expected, 0.08)
-
-
-def test_the_verdict_tells_a_steady_gain_from_noise():
-    none = pd.Series(np.linspace(0.6, 0.8, 8))
-    wide = pd.DataFrame(
-        {"none": none, "steady": none + np.linspace(0.01, 0.03, 8), "noisy": none[::-1].values}
-    )
-    summary = against_baseline(wide, overlapping=False)
-    assert_close(summary.loc["steady", ["wilcoxon_p", "holm_p"]], [2 / 256, 4 / 256], 1e-12)
-    assert summary.loc["noisy", "holm_p"] > 0.5
 
 
 @pytest.fixture(scope="module")
@@ -251,15 +249,13 @@ def test_cross_validation_earns_nothing_by_naming_an_unbalanced_batch(tmp_path):
     assert scores.groupby("recipe")["value"].mean().max() < 0.65
 
 
-def test_a_collapse_is_named_even_with_too_few_folds_to_test(tmp_path):
+def test_a_collapse_is_named_even_with_few_folds(tmp_path):
     strong = simulate_studies(160, 60, 4, zeros=0, batch_effect=0, phenotype_effect=2)
     table = artifact(strong.table.to_frame())
     _, folder = evaluate(
         tmp_path, table=table, metadata=strong.metadata, recipes=["clr+pca-correct"]
     )
-    assert "too few folds for any difference to be told from noise. It is lower with clr+pca" in (
-        (folder / "index.html").read_text()
-    )
+    assert "It is lower with clr+pca" in ((folder / "index.html").read_text())
 
 
 @pytest.mark.parametrize(
@@ -267,7 +263,7 @@ def test_a_collapse_is_named_even_with_too_few_folds_to_test(tmp_path):
     [
         ({"recipes": ["dcc"], "confounders": ["disease"]}, "leak the held-out labels"),
         ({"confounders": ["age"]}, "`confounders` is ignored"),
-        ({"recipes": ["clr+ruv-g"]}, "in lodo-evaluate, `subject`"),
+        ({"recipes": ["clr+ruv-g"]}, "needs `replicates`"),
         ({"batch": "half"}, "one of two batches held out"),
         ({"phenotype": "local"}, "Only one batch has values of 'local'"),
     ],
@@ -280,6 +276,8 @@ def test_designs_that_would_leak_or_fail_in_every_fold_are_refused(options, mess
         run("lodo-evaluate", **ARGUMENTS | {"table": table, "metadata": metadata} | options)
 
 
-def test_a_score_in_whole_numbers_is_a_number(table, tmp_path):
+def test_a_score_in_whole_numbers_is_predicted_as_it_is_declared(table, tmp_path):
     metadata = STUDIES.metadata.assign(disease=np.arange(160) % 7)
-    assert set(evaluate(tmp_path, table=table, metadata=metadata)[0]["metric"]) == {"pearson"}
+    for kind, metric in (("as_numbers", "pearson"), ("as_labels", "auc")):
+        scores, _ = evaluate(tmp_path / kind, table=table, metadata=metadata, **{kind: ["disease"]})
+        assert set(scores["metric"]) == {metric}

@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_close
+from helpers import assert_close, design_from
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import pdist, squareform
@@ -22,7 +22,6 @@ from q2_bgcorrect.core.numerics.centred import Centred
 from q2_bgcorrect.core.numerics.distances import METRICS
 from q2_bgcorrect.core.numerics.matrix import EVERY, Dense
 from q2_bgcorrect.core.runtime.errors import InputError
-from q2_bgcorrect.core.study.design import Design
 from q2_bgcorrect.core.study.table import Scale, Table
 
 SEEDED = settings(
@@ -65,7 +64,7 @@ def studies(draw):
         pd.DataFrame(columns, table.sample_ids),
         draw(st.sampled_from([[], ["age"]])),
     )
-    return table, Design.from_metadata(
+    return table, design_from(
         metadata, table.sample_ids, batch="batch", replicates="pair", protect=protect
     )
 

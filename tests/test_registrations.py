@@ -101,7 +101,7 @@ def offered(action):
 
 
 def test_compare_runs_every_recipe_that_it_offers(monkeypatch):
-    monkeypatch.setattr(false_signal, "SHUFFLES", 1)
+    monkeypatch.setattr(false_signal, "PROTECTED_SHUFFLES", 1)
     arguments = example("compare") | {"phenotype": None, "recipes": offered("compare")}
     scores = run("compare", **arguments, replicates="subject", protect=["disease"]).scores
     assert scores.view(pd.DataFrame)["not_run"].tolist() == [""] * len(offered("compare"))

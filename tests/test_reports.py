@@ -17,6 +17,8 @@ def hostile_example(action):
     samples = dict(zip(counts.index[3:], SAMPLES, strict=False))
     features = dict(zip(counts.sum().nlargest(len(HOSTILE)).index, HOSTILE, strict=True))
     levels = {"study-2": HOSTILE[0], "study-3": "NA", "study-4": "=1+1", "case": HOSTILE[1]}
+    if "batch" not in REGISTRATIONS[action].example:
+        levels["study-3"] = "None"  # Only a batch may be called NA.
     metadata = metadata.rename(index=samples).replace(levels)
     metadata[STUDY], metadata[DISEASE] = metadata["study"], metadata["disease"]
     arguments = example(action, counts.rename(index=samples, columns=features), metadata)

@@ -10,6 +10,7 @@ from q2_bgcorrect.core.methods import registry
 from q2_bgcorrect.core.methods.abundances import refilled
 from q2_bgcorrect.core.numerics.apportion import apportion
 from q2_bgcorrect.core.numerics.sparse import Sparse
+from q2_bgcorrect.core.runtime.errors import InputError
 from q2_bgcorrect.core.study.table import Scale, Table
 
 LOG_TRANSFORMS = [name for name, step in registry.transforms().items() if step.log_base]
@@ -102,3 +103,43 @@ def test_a_sample_that_a_correction_empties_is_given_back():
     reference = Table.from_frame(pd.DataFrame([[3, 0, 1], [2, 5, 0]]), Scale.COUNTS)
     corrected = Sparse.of(np.array([[0, 0, 4], [0, 0, 0]]))
     assert refilled(corrected, reference).dense().tolist() == [[0, 0, 4], [2, 5, 0]]
+
+
+def imported(table):
+    """Without its record of the transform."""
+    return artifact(frame(table), "Unconstrained")
+
+
+@pytest.mark.parametrize(
+    "named",
+    [
+        {"transform": "log"},
+        {"transform": "log-cpm"},
+        {"transform": "vst"},
+        {"transform": "clr", "pseudocount": 1.0},
+    ],
+)
+@pytest.mark.parametrize("action", ["to-frequency", "to-relative-frequency"])
+def test_a_named_transform_that_does_not_fit_is_refused(action, named, counts, corrected):
+    with pytest.raises(InputError, match=r"do not fit .* They do fit clr\."):
+        run(action, table=imported(corrected), reference=counts, **named)
+
+
+@pytest.mark.parametrize("base", [2, 10])
+def test_logarithms_to_another_base_are_refused(base, counts, corrected):
+    table = artifact(frame(corrected) / np.log(base), "Unconstrained")
+    with pytest.raises(InputError, match="do not fit clr"):
+        run("to-frequency", table=table, reference=counts, transform="clr")
+
+
+@pytest.mark.parametrize("transform", ["clr", "log-cpm", "vst"])
+@pytest.mark.parametrize(
+    ("action", "options"), [("limma", {}), ("combat", {"reference_batch": "study-1"})]
+)
+def test_the_right_name_fits_whatever_the_correction(
+    action, options, transform, simulation, counts
+):
+    (logs,) = run(transform, table=counts)
+    (table,) = run(action, table=logs, metadata=simulation.metadata, batch="study", **options)
+    named = run("to-frequency", table=imported(table), reference=counts, transform=transform)[0]
+    assert frame(named).equals(frame(run("to-frequency", table=table, reference=counts)[0]))

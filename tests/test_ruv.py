@@ -9,6 +9,7 @@ from helpers import (
     assert_close,
     assert_same_axes,
     canonical_correlations,
+    design_from,
     export,
     frame,
     read_tsv,
@@ -56,7 +57,7 @@ class Case:
         self.table = Table.from_frame(counts, Scale.COUNTS)
         self.capped = np.minimum(counts.values, np.ceil(np.quantile(counts, 0.995, axis=0)))
         self.metadata = shared_metadata(f"{source}/metadata.tsv")
-        self.design = Design.from_metadata(
+        self.design = design_from(
             self.metadata, counts.index, replicates=CASES[name][0], batch=CASES[name][1]
         )
         self.metrics = self.read("metrics.tsv").set_index("metric", append=True)["value"]
@@ -254,9 +255,7 @@ def test_the_rle_report_gives_rs_omega(tmp_path):
 def test_ncc_is_one_less_the_root_mean_square_canonical_correlation(names, simulation):
     table = simulation.table
     boxes = measures.relative_log_expression(measures.natural_logs(table), table.sample_ids)
-    sources = Design.from_metadata(
-        simulation.metadata, table.sample_ids, confounders=names
-    ).confounders
+    sources = design_from(simulation.metadata, table.sample_ids, confounders=names).confounders
     shapes = np.column_stack([boxes["median"], boxes["upper quartile"] - boxes["lower quartile"]])
     correlations = canonical_correlations(
         shapes, pd.get_dummies(sources, drop_first=True).astype(float)

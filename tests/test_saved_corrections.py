@@ -181,7 +181,7 @@ def test_a_damaged_correction_is_refused_on_import(damage, message, tmp_path):
         qiime2.Artifact.import_data("BatchCorrection", str(folder))
 
 
-def test_fractional_counts_with_an_extra_feature_come_out_whole(inputs, correction):
+def test_fractional_counts_with_an_extra_feature_keep_their_totals(inputs, correction):
     counts = frame(inputs["table"]).assign(extra=7.0) * 1.25
     applied = run(
         "apply-correction",
@@ -189,5 +189,5 @@ def test_fractional_counts_with_an_extra_feature_come_out_whole(inputs, correcti
         table=artifact(counts),
         metadata=inputs["metadata"],
     )
-    assert_close(frame(applied[0]).sum(axis=1), counts.sum(axis=1), 1)
-    assert set(frame(applied[0])["extra"]) <= {8, 9}
+    assert_close(frame(applied[0]).sum(axis=1), counts.sum(axis=1), 1e-6)
+    assert set(frame(applied[0])["extra"]) == {8.75}

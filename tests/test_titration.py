@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import artifact, assert_close, export, run, shared_frame, shared_metadata
+from helpers import artifact, assert_close, export, rank_test, run, shared_frame, shared_metadata
 from scipy import stats
 
 from q2_bgcorrect.core.evaluate import rank_tests
@@ -26,7 +26,7 @@ def test_the_rank_sum_test_matches_scipy(tied):
 def test_the_general_test_is_kruskal_and_wallis(tied):
     labels = as_labels(pd.Series(np.arange(45) % 3))
     theirs = [stats.kruskal(column[::3], column[1::3], column[2::3]).pvalue for column in tied.T]
-    assert_close(rank_tests.RankTest(tied).p_values(labels), theirs, 1e-10)
+    assert_close(rank_test(tied, labels), theirs, 1e-10)
 
 
 def test_within_strata_a_confounded_batch_gives_no_associations():
@@ -35,8 +35,7 @@ def test_within_strata_a_confounded_batch_gives_no_associations():
     labels = as_labels(pd.Series(1 * (rng.random(200) < 0.15 + 0.7 * batch)))
     values = rng.normal(size=(200, 2000)) + batch[:, None]
     pooled, within = (
-        rank_tests.RankTest(values, strata).p_values(labels)
-        for strata in (None, as_labels(pd.Series(batch)))
+        rank_test(values, labels, given) for given in ([], [as_labels(pd.Series(batch))])
     )
     assert (pooled < 0.05).mean() > 0.9
     assert_close((within < 0.05).mean(), 0.05, 0.015)

@@ -1,46 +1,61 @@
 """From QIIME 2's views to the core's arguments."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import fields
+from typing import Any, Literal
 
 import pandas as pd
 from qiime2 import Metadata
 
 from ..artifacts.biom_io import StoredTable
 from ..artifacts.tables import read_table
-from ..core.methods.distances import Distances
-from ..core.methods.step import NO_DESIGN, Step
+from ..core.methods.step import Step
+from ..core.runtime.errors import InputError
 from ..core.runtime.parallel import using_threads
-from ..core.study.columns import align
-from ..core.study.design import Design
 from ..core.study.design_checks import require_several_batches
-from ..core.study.size import Need, require_room
+from ..core.study.odd_samples import odd_samples, refuse_odd_samples
+from ..core.study.roles import FOR_MODELS, Demands, Roles
+from ..core.study.size import Need, Size, require_room
+from ..core.study.split import Split
+from ..core.study.study import Study
 from ..core.study.table import Scale, Table
 
-
-def read_samples(metadata: Metadata, sample_ids: pd.Index) -> pd.DataFrame:
-    """Every column, for these samples in this order."""
-    return align(metadata.to_dataframe(), sample_ids)
+# What to do about a few odd samples: set them aside and report them, refuse them, or not look.
+OddSamples = Literal["report", "refuse", "ignore"]
 
 
-def read_design(metadata: Metadata, data: StoredTable | Distances, **columns: Any) -> Design:
-    """The named columns, aligned with the data's samples. See `Design.from_metadata`."""
-    return Design.from_metadata(metadata.to_dataframe(), data.sample_ids, **columns)
+def read_study(
+    table: StoredTable, arguments: Mapping[str, Any], demands: Demands = FOR_MODELS
+) -> Study:
+    """The study that an action's arguments, its `locals()`, describe."""
+    metadata: Metadata | None = arguments.get("metadata")
+    roles = Roles.among(arguments)
+    if metadata is None and roles != Roles():
+        raise InputError("Columns were named, so give the `metadata` that holds them.")
+    frame = pd.DataFrame(index=table.sample_ids) if metadata is None else metadata.to_dataframe()
+    return Study.read(frame, table.samples, roles, demands)
 
 
-def read_diagnostic_design(metadata: Metadata, table: StoredTable, **columns: Any) -> Design:
-    """As `read_design`, for two or more batches and a phenotype that may have empty cells."""
-    design = Design.for_diagnostics(metadata.to_dataframe(), table.sample_ids, **columns)
-    require_several_batches(design.need("batch"))
-    return design
+def read_batches(table: StoredTable, arguments: Mapping[str, Any], demands: Demands) -> Study:
+    """As `read_study`, for an action that compares batches."""
+    study = read_study(table, arguments, demands)
+    require_several_batches(study.design.need("batch"))
+    return study
+
+
+def passed_on(arguments: Mapping[str, Any], *others: str) -> dict[str, Any]:
+    """A pipeline's roles, and these others of its arguments, to give to its pieces."""
+    names = ("table", "metadata", "random_seed", "threads", *others)
+    roles = (field.name for field in fields(Roles))
+    return {name: arguments[name] for name in (*names, *roles) if name in arguments}
 
 
 def admit(
     table: StoredTable,
     job: str,
     need: Need,
-    design: Design = NO_DESIGN,
+    study: Study | None = None,
     beside: Sequence[StoredTable | None] = (),
 ) -> None:
     """Refuse a job that cannot fit. `need` leaves out the table, and those read `beside` it."""
@@ -50,7 +65,9 @@ def admit(
         if other
     )
     share = others / max(table.size.held, 1)  # A filter would shrink them all alike.
-    require_room(table.size.under(design), lambda size: need(size) + share * size.held, job)
+    share += study is not None and len(study.rows) < len(table.sample_ids)  # For a `Split`.
+    size = table.size if study is None else table.size.under(study.design)
+    require_room(size, lambda size: need(size) + share * size.held, job)
 
 
 @contextmanager
@@ -59,27 +76,36 @@ def opened(
     job: str,
     need: Need,
     threads: int,
-    design: Design = NO_DESIGN,
+    study: Study | None = None,
     beside: Sequence[StoredTable | None] = (),
-) -> Iterator[Table]:
+    odd: OddSamples = "report",
+) -> Iterator[Split]:
     """Read a table, if the whole job fits, and work on it with these threads."""
     with using_threads(threads):
-        admit(table, job, need, design, beside)
-        yield read_table(table)
+        admit(table, job, need, study, beside)
+        yield _split(read_table(table), study or read_study(table, {}), odd)
 
 
-def opened_for(step: Step, table: StoredTable, threads: int, design: Design = NO_DESIGN) -> Any:
+def _split(whole: Table, study: Study, odd: OddSamples) -> Split:
+    split = Split.of(whole, study)
+    if odd == "ignore" or not (found := odd_samples(split.table, study.design)):
+        return split
+    if odd == "refuse":
+        refuse_odd_samples(found[1], study.design.source)
+    return Split.of(whole, study.without(*found))
+
+
+def opened_for(step: Step, table: StoredTable, threads: int, study: Study | None = None) -> Any:
     """`opened`, for a job that is one step. A result on a log scale is stored densely."""
     dense = Scale.UNCONSTRAINED in (step.gives, table.size.scale)
-    return opened(
-        table, step.name, lambda size: step.memory(size) + dense * size.dense, threads, design
-    )
+
+    def need(size: Size) -> float:
+        return step.memory(size) + dense * size.dense
+
+    return opened(table, step.name, need, threads, study, odd="refuse")
 
 
-def apply_step(
-    step: Step, table: StoredTable, metadata: Metadata | None, threads: int, **columns: Any
-) -> Table:
-    """Fit a step to a table and the named columns, and give the table that it makes."""
-    design = NO_DESIGN if metadata is None else read_design(metadata, table, **columns)
-    with opened_for(step, table, threads, design) as values:
-        return step.fit_transform(values, design)
+def apply_step(step: Step, table: StoredTable, threads: int, study: Study | None = None) -> Table:
+    """Fit a step to the samples that take part, and give the whole table that it makes."""
+    with opened_for(step, table, threads, study) as split:
+        return split.rejoined(step.fit_transform(split.table, split.design))

@@ -62,11 +62,26 @@ RECIPE_HELP = "A recipe is a correction's action name, after its transform if it
 RECIPE_REPLICATES: Field = (Str, "The metadata column with the replicate groups, for RUV recipes.")
 REPEATED_SAMPLES: Field = (
     Str,
-    "The metadata column in which samples of one person or material share a value. Give it "
-    "whenever there are repeats, or a person's traits can pass for a batch effect. RUV recipes "
-    "need it.",
+    "The metadata column in which samples of the same material share a value. An empty cell is a "
+    "sample on its own. RUV recipes need it.",
 )
 RECIPE_CONFOUNDERS: Field = (List[Str], "Columns that dcc recipes remove besides the batch.")
+MEASURED_COLUMNS: dict[str, Field] = {
+    "replicates": REPEATED_SAMPLES,
+    "confounders": (
+        List[Str],
+        "Further technical columns, crossed with the batch, nested in it or numeric. Each is "
+        "measured given the others.",
+    ),
+    "protect": (
+        List[Str],
+        "Other biology, such as body site, that is not to count as batch effect.",
+    ),
+}
+OPTIONAL_METADATA: Field = (
+    Metadata,
+    "Sample metadata, needed only to declare blanks or standards.",
+)
 
 # An action gets these by having an argument of the same name, unless it describes its own.
 SHARED_PARAMETERS: dict[str, Field] = {
@@ -77,7 +92,7 @@ SHARED_PARAMETERS: dict[str, Field] = {
     "replicates": (
         Str,
         "The metadata column in which samples of the same material share a value, such as donor. "
-        "Each group should span the technical conditions.",
+        "Each group should span the technical conditions. An empty cell is a sample on its own.",
     ),
     "protect": (
         List[Str],
@@ -90,9 +105,23 @@ SHARED_PARAMETERS: dict[str, Field] = {
     ),
     "subject": (
         Str,
-        "A metadata column that names the person or animal behind each sample. No subject is then "
-        "on both sides of a split. It also serves as the replicates of RUV recipes.",
+        "The metadata column that names the person, animal or plot behind each sample. Give it "
+        "whenever there are repeats, so that tests and splits keep them together. An empty cell is "
+        "a sample on its own. If unset, replicates serves.",
     ),
+    "sample_type": (Str, "The metadata column that tells blanks and standards from the samples."),
+    "blanks": (
+        List[Str],
+        "The levels of the sample type that mark negative controls. They take no part in any fit "
+        "or measure, and pass through unchanged.",
+    ),
+    "standards": (
+        List[Str],
+        "The levels of the sample type that mark mock communities. They take no part in any fit "
+        "or measure, and pass through unchanged.",
+    ),
+    "as_labels": (List[Str], "Columns whose numbers are codes for groups, such as plates 1, 2, 4."),
+    "as_numbers": (List[Str], "Columns whose whole numbers are amounts, such as ages in years."),
     "random_seed": (Int % Range(0, 2**31), "Seed for every random draw."),
     "threads": (
         Int % Range(0, None),

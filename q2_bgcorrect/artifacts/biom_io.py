@@ -23,6 +23,7 @@ from ..core.numerics.matrix import Dense, Matrix
 from ..core.numerics.sparse import Sparse
 from ..core.runtime.errors import InputError
 from ..core.runtime.parallel import blocks, imap, pmap
+from ..core.study.matching import Samples
 from ..core.study.size import Size
 from ..core.study.table import ABUNDANCES, Origin, Scale, Table
 
@@ -49,6 +50,10 @@ class StoredTable:
             ids = _read_ids(file["sample/ids"]), _read_ids(file["observation/ids"])
             detected = np.diff(file["observation/matrix/indptr"][:])
         return cls(path, *ids, Size(len(ids[0]), np.sort(detected)[::-1], scale))
+
+    @property
+    def samples(self) -> Samples:
+        return Samples(self.sample_ids, self.size.scale, self.feature_ids)
 
     def read(self) -> Table:
         """The values as they are stored, unchecked."""

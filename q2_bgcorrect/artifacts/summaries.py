@@ -3,17 +3,27 @@
 Those of format version 1 have their findings only in words, and gain the data here.
 """
 
+import json
 from dataclasses import dataclass, field
 
+import pandas as pd
 from qiime2.plugin import Plugin
 
 from ..core.evaluate.design_check import Advice
 from ..core.evaluate.verdict import Comparison, judge
 from ..core.runtime.errors import InputError
-from ..core.runtime.findings import Severity
+from ..core.runtime.findings import Finding, Severity
 from .frames import QuotedRowsFormat, rows_to_frame
 
 SUMMARY_COLUMNS = ["item", "value", "kind", "severity", "figures"]
+# A report reads the study for itself, and so does not repeat what a summary says of it.
+OF_THE_STUDY = (
+    "column-read",
+    "samples-declared",
+    "odd-samples",
+    "columns-determined",
+    "unshared-features",
+)
 VERSION_1_ADVICE = {
     "do not correct: the batches share almost no features": Advice.DISJOINT,
     "do not correct: batch and phenotype cannot be told apart": Advice.CONFOUNDED,
@@ -31,17 +41,34 @@ class Summary:
     warnings: list[str] = field(default_factory=list)
     remarks: list[tuple[str, str]] = field(default_factory=list)  # The other items and values.
     protected: bool = False  # Whether the correction was given protected columns.
+    standards: dict[str, float] = field(default_factory=dict)  # See `audit_standards`.
 
 
 def _summary(file: QuotedRowsFormat) -> Summary:
     rows = rows_to_frame(file)
     if list(rows.columns) == SUMMARY_COLUMNS[:2]:
-        rows = rows.assign(kind=rows["item"], severity=rows["item"])
+        rows = rows.assign(kind=rows["item"], severity=rows["item"], figures="")
     elif list(rows.columns) != SUMMARY_COLUMNS:
         raise InputError("`summary` must come from the action that corrected the table.")
+    tested = rows["kind"] == "standards-if-corrected"
+    standards = json.loads(rows["figures"][tested].iloc[0])["distances"] if tested.any() else {}
+    rows = rows[~tested & ~rows["kind"].isin(OF_THE_STUDY)]
     warned = rows["severity"] == Severity.WARNING.value
     remarks = list(zip(rows["item"][~warned], rows["value"][~warned], strict=True))
-    return Summary(list(rows["value"][warned]), remarks, "protected" in set(rows["kind"]))
+    return Summary(
+        list(rows["value"][warned]), remarks, "protected" in set(rows["kind"]), standards
+    )
+
+
+def _from_version_1(scores: pd.DataFrame) -> pd.DataFrame:
+    """Those had one chance for both distances, and a margin that went by the number of samples."""
+    chances = {f"{name}_aitchison": scores[name] for name in scores if name.endswith("_r2_chance")}
+    return scores.assign(
+        **chances,
+        advice_kind=VERSION_1_ADVICE[scores["advice"][0]].value,
+        batch_accuracy_margin=(scores["samples_measured"] ** -0.5).clip(lower=0.05),
+        findings="[]",
+    )
 
 
 def _comparison(file: QuotedRowsFormat) -> Comparison:
@@ -49,8 +76,12 @@ def _comparison(file: QuotedRowsFormat) -> Comparison:
     if "recommended" not in scores:
         raise InputError("`scores` must come from compare.")
     if "advice_kind" not in scores:
-        scores["advice_kind"] = VERSION_1_ADVICE[scores["advice"][0]].value
-    return judge(scores)
+        scores = _from_version_1(scores)
+    findings = [
+        Finding(kind, Severity(severity), figures)
+        for kind, severity, figures in json.loads(scores.pop("findings")[0])
+    ]
+    return judge(scores, findings)
 
 
 def register(plugin: Plugin) -> None:

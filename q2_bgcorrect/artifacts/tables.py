@@ -4,6 +4,7 @@ import inspect
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import q2_types.feature_table
 from q2_types.feature_table import BIOMV210DirFmt, BIOMV210Format, FeatureTable
 from qiime2 import Artifact
@@ -11,7 +12,7 @@ from qiime2.plugin import Plugin, SemanticType
 
 from ..core.numerics.sparse import Sparse
 from ..core.runtime.parallel import using_threads
-from ..core.study.checks import check_values, fractional_samples
+from ..core.study.checks import check_values, require_no_empty_samples, require_one_level
 from ..core.study.table import Scale, Table
 from .biom_io import StoredTable, write_biom
 
@@ -44,14 +45,20 @@ def _stored(directory: BIOMV210DirFmt) -> StoredTable:
 
 
 def read_table(stored: StoredTable) -> Table:
-    """Checked against its type, with proportions closed to 1."""
+    """Checked against its type, with proportions closed to 1. It may have empty samples."""
     check_values(table := stored.read())
+    require_one_level(table)
     if table.scale is not Scale.PROPORTIONS:
         return table
     values, totals = table.detections, table.values.totals
     for cells in map(values.entries, values.parts()):  # In place: nothing else holds them yet.
         values.stored.data[cells.span] /= cells.spread(totals)
     return table.with_values(Sparse(values.stored))
+
+
+def read_samples_of(stored: StoredTable, sample_ids: pd.Index, name: str) -> Table:
+    """These samples of a further table, in this order. `name` is what an error calls it."""
+    return require_no_empty_samples(read_table(stored).select(sample_ids, name))
 
 
 def _read(directory: BIOMV210DirFmt) -> Table:
@@ -71,10 +78,9 @@ def _write(table: Table) -> BIOMV210Format:
 
 def _assert_true_to_type(table: Table) -> None:
     check_values(table)
-    if (table.scale is Scale.COUNTS and len(fractional_samples(table))) or (
-        table.scale is Scale.PROPORTIONS and not np.allclose(table.values.totals, 1)
-    ):
-        raise RuntimeError(f"The result is not a valid {table.scale.value} table. This is a bug.")
+    totals = table.values.totals  # Those of empty blanks are zero.
+    if table.scale is Scale.PROPORTIONS and not np.allclose(totals[totals > 0], 1):
+        raise RuntimeError("The result's proportions do not sum to 1. This is a bug.")
 
 
 def register(plugin: Plugin) -> None:

@@ -12,6 +12,8 @@ from .design_check import add_batches, add_confounding
 from .findings import ADVICE, sentence, sentences
 from .page import Report, Tone
 from .scorecard import add_measures, batch_change, caveats, costs
+from .study import add_agreement, add_factors, add_reading, headline_warnings
+from .study_sentences import named_shares
 from .wording import subsample_note
 
 MOST_FEATURES_CHARTED = 4000
@@ -27,8 +29,15 @@ def _finding(audit: Audit, problems: list[str]) -> tuple[str, Tone]:
         + costs(audit.after.measures)
         + caveats(audit.after)
     )
+    if warnings := headline_warnings(audit.check.findings):
+        figures = f"{warnings.strip()} {figures}"
     if advice in (Advice.DISJOINT, Advice.CONFOUNDED):
-        return f"Do not use this table. {sentence(advice.finding)}", "warning"
+        return f"Do not use this table.{warnings} {sentence(advice.finding)}", "warning"
+    if advice is Advice.UNSHARED:
+        return (
+            f"The batches still differ in ways that no correction mends. {figures} Those features "
+            f"are left in the table, at {named_shares(audit.unshared_after)} of that batch."
+        ), "warning"
     if problems:
         return (
             "Something got worse, as listed below. Before you use this table, try the compare "
@@ -39,13 +48,15 @@ def _finding(audit: Audit, problems: list[str]) -> tuple[str, Tone]:
             f"There was no detectable batch effect, so keep the original table. {figures}",
             "warning",
         )
+    if advice is Advice.NEGLIGIBLE:
+        return f"The batch effect was negligible, so keep the original table. {figures}", "warning"
     if advice is Advice.TOO_FEW:
         return f"There are too few samples to tell whether this helped. {figures}", "warning"
     if removed < WORTHWHILE:
         return f"The correction did not help; try the compare action. {figures}", "warning"
     if audit.after.least_removed > MOST:
         most = f"The correction removed most of the batch effect. {figures}"
-        return most, "neutral" if audit.after.caveat else "good"
+        return most, "neutral" if audit.after.caveat or warnings else "good"
     return (
         f"The correction removed part of the batch effect, and part remains. {figures}",
         "neutral",
@@ -78,8 +89,8 @@ def _change_chart(changes: pd.DataFrame) -> charts.Figure:
 def correction_report(audit: Audit, summary: Summary) -> Report:
     check, problems = audit.check, sentences(audit.after.flags.values()) + summary.warnings
     report = Report("Batch correction", *_finding(audit, problems))
-    unbalanced = [sentence(check.advice.finding)] if check.advice is Advice.MODEL else []
-    report.notes(problems + unbalanced, "warning")
+    advised = [check.advice.finding] * (check.advice in (Advice.MODEL, Advice.UNSHARED))
+    report.notes(problems + sentences([check.disjoint, *advised]), "warning")
 
     report.heading("Before and after")
     named = [column for column in (check.batch, check.phenotype) if column is not None]
@@ -94,6 +105,8 @@ def correction_report(audit: Audit, summary: Summary) -> Report:
             caption=f"PCoA of {distance} distances. {sampled}",
         )
     add_measures(report, {"Before": audit.before, "After": audit.after}, "Table", headings=False)
+    add_factors(report, check, audit.factors_after)
+    add_agreement(report, audit.agreement, summary.standards)
 
     report.heading("What changed in each feature")
     changes = audit.changes
@@ -118,6 +131,7 @@ def correction_report(audit: Audit, summary: Summary) -> Report:
     report.text(f"For the uncorrected table, the advice is: {ADVICE[check.advice]}.")
     add_confounding(report, check)
     add_batches(report, check)
+    add_reading(report, check.findings)
     if summary.remarks:
         report.heading("Method")
         report.notes(

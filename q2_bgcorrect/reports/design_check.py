@@ -2,32 +2,49 @@
 
 import pandas as pd
 
-from ..core.evaluate.design_check import DesignCheck
+from ..core.evaluate.design_check import DesignCheck, Standing
+from ..core.runtime.errors import name_some
 from ..core.study.columns import is_labels
 from ..core.study.encoding import members
 from . import charts
 from .findings import ADVICE, sentence, sentences, tone
 from .page import Report
+from .study import add_agreement, add_factors, add_reading, headline_warnings, size_of
 from .wording import p_value, subsample_note
 
 MOST_BATCHES_CHARTED = 100
 MOST_LEVELS_SHOWN = 12
 
 
+def _factors_sentence(check: DesignCheck) -> str:
+    if len(factors := check.effects.factors) == 1:
+        return f" The effect is {size_of(factors[0])}." * factors[0].detected
+    parts = []
+    for standing in Standing:
+        listed = ", ".join(
+            f"'{factor.name}'"
+            + f" ({size_of(factor)}: {factor.excess:.1%} beyond chance)" * factor.detected
+            for factor in sorted(factors, key=lambda factor: -factor.excess)
+            if check.standings[factor.name] is standing
+        )
+        parts += [f" {standing.value.capitalize()}: {listed}."] * bool(listed)
+    return "".join(parts)
+
+
 def _finding(check: DesignCheck) -> str:
-    distance, test = next(iter(check.effects.batch.items()))
+    test = check.effects.batch.tests[distance := check.effects.batch.clearest]
     forest = check.effects.accuracy
     finding = (
         f"'{check.batch.name}' explains {test.value:.1%} of the {distance} variance (chance: "
         f"{test.chance:.1%}, {p_value(test.p_value)}), and a random forest names it for "
-        f"{forest.value:.0%} of samples (guessing: {forest.chance:.0%})."
+        f"{forest.value:.0%} of samples (guessing: {forest.chance:.0%}).{_factors_sentence(check)}"
     )
     if check.confounding and check.phenotype is not None:
         finding += (
-            f" Its association with '{check.phenotype.name}' is {check.confounding.cramers_v:.2f}, "
-            "on a scale of 0 to 1."
+            f" The association of '{check.batch.name}' with '{check.phenotype.name}' is "
+            f"{check.confounding.cramers_v:.2f}, on a scale of 0 to 1."
         )
-    return f"{finding} Advice: {ADVICE[check.advice]}."
+    return f"{finding}{headline_warnings(check.findings)} Advice: {ADVICE[check.advice]}."
 
 
 def add_confounding(report: Report, check: DesignCheck) -> None:
@@ -45,6 +62,8 @@ def add_confounding(report: Report, check: DesignCheck) -> None:
     )
     if found.unbalanced:
         report.text(f"The mix in '{found.oddest_batch}' adds most to the imbalance.")
+    if others := [name for name in check.unbalanced if name != check.batch.name]:
+        report.text(f"The mix differs much between the levels of {name_some(others)}.")
     shown = counts.head(MOST_BATCHES_CHARTED)
     if counts.shape[1] <= MOST_LEVELS_SHOWN:
         bars = charts.grouped_bars(shown, "Samples", check.batch.name)
@@ -79,7 +98,7 @@ def add_batches(report: Report, check: DesignCheck) -> None:
 
 
 def _variance_table(check: DesignCheck) -> pd.DataFrame:
-    terms = {check.batch.name: check.effects.batch}
+    terms = {factor.name: factor.tests for factor in check.effects.factors}
     if check.phenotype is not None:
         terms[f"{check.phenotype.name}, within batches"] = check.effects.phenotype
     rows = [
@@ -90,20 +109,24 @@ def _variance_table(check: DesignCheck) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["term", "distance", "R²", "R² by chance", "p"])
 
 
-def design_report(check: DesignCheck) -> Report:
-    report = Report("Design check", _finding(check), tone(check.advice.finding))
+def design_report(check: DesignCheck, agreement: pd.DataFrame) -> Report:
+    mood = "warning" if headline_warnings(check.findings) else tone(check.advice.finding)
+    report = Report("Design check", _finding(check), mood)
     report.notes(sentences([check.disjoint]), "warning")
     report.heading("Variance explained")
     variance = _variance_table(check)
     shares = variance.pivot(index="term", columns="distance", values="R²")
     shares = shares.loc[variance["term"].unique(), variance["distance"].unique()]
     report.chart("variance", charts.grouped_bars(shares, "R²", tickformat=".1~%"))
+    add_factors(report, check)
     report.table(
         variance,
-        "PERMANOVA. The phenotype's R² is its share of what the batch leaves. "
-        + subsample_note(check.effects.accuracy.n_samples, len(check.batch)),
+        "PERMANOVA, with permutations within subjects where a column varies in them, and of whole "
+        "subjects where it does not. The phenotype's R² is its share of what the technical factors "
+        "leave. " + subsample_note(check.effects.accuracy.n_samples, len(check.batch)),
     )
     report.download("variance.tsv", variance, "This table.")
+    add_agreement(report, agreement)
     report.heading("Batch against phenotype")
     add_confounding(report, check)
     report.heading("Depth, richness and shared features")
@@ -116,6 +139,7 @@ def design_report(check: DesignCheck) -> Report:
         ),
         "The share of one batch's detections that are of features which another batch has too.",
     )
+    add_reading(report, check.findings)
     report.heading("Advice")
     report.notes([sentence(check.advice.finding)], tone(check.advice.finding))
     return report

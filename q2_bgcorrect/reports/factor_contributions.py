@@ -4,8 +4,9 @@ import pandas as pd
 
 from ..core.evaluate.factor_contributions import FactorSurvey
 from . import charts
-from .findings import sentence, sentences
+from .findings import sentence
 from .page import Report, Tone
+from .study import add_reading
 
 
 def _finding(survey: FactorSurvey) -> tuple[str, Tone]:
@@ -59,11 +60,11 @@ def factors_report(survey: FactorSurvey) -> Report:
     }
     report.table(pd.DataFrame(summary).rename_axis("Factor"))
 
-    report.heading("Numbers and notes")
+    report.heading("Numbers")
     correlations = found.correlations.rename_axis("factor")
     report.download("correlations.tsv", correlations, "Each factor against each column.")
     by_feature = shares if survey.taxa is None else shares.assign(taxon=survey.taxa)
     report.download("pseudo-r-squared.tsv", by_feature, "Each feature's gain from each factor.")
     report.download("share-of-reads.tsv", reads, "The most affected features' reads.")
-    report.notes(sentences(survey.column_notes))
+    add_reading(report, survey.column_notes)
     return report

@@ -5,15 +5,19 @@ from string import Formatter
 from typing import Any
 
 from ..core.evaluate.design_check import Advice
+from ..core.runtime.commands import COLLAPSE
 from ..core.runtime.errors import counted, name_some
 from ..core.runtime.findings import Finding, Severity
-from ..core.study.checks import disjoint_message
+from ..core.study.overlap import disjoint_message
+from . import study_sentences as study
 from .page import Tone
 
 ADVICE = {
     Advice.DISJOINT: "do not correct: the batches share almost no features",
     Advice.CONFOUNDED: "do not correct: batch and phenotype cannot be told apart",
+    Advice.UNSHARED: "do not correct yet: much of a batch is in features that the others lack",
     Advice.NO_EFFECT: "do not correct: there is no detectable batch effect",
+    Advice.NEGLIGIBLE: "do not correct: the batch effect is detectable, but negligible",
     Advice.TOO_FEW: "put batch in the model: there are too few samples to test it",
     Advice.MODEL: "put batch in the model",
     Advice.CORRECT: "correct",
@@ -23,7 +27,13 @@ EXPLANATIONS = {
     Advice.CONFOUNDED: "A correction would remove the biology with the batch or, if the phenotype "
     "is protected, pass the batch off as biology. Only samples that mix the two can settle it; "
     "until then, compare only groups that share a batch.",
+    Advice.UNSHARED: "No correction can align features that only some batches have. If they are "
+    "the same taxa under other names, rename them alike, or profile all samples with one database. "
+    f"If they are ASVs, trim all reads alike, or {COLLAPSE}. If they are contaminants, filter them "
+    "out. If they are real, the batches hold different communities, which a correction would blur.",
     Advice.NO_EFFECT: "A correction would only add noise.",
+    Advice.NEGLIGIBLE: "A correction would add about as much noise as it removes. The batch can "
+    "still be a term in the formula of a test.",
     Advice.TOO_FEW: "Even a large batch effect can miss significance here, and no "
     "correction could be checked.",
     Advice.MODEL: "The batches differ much in their phenotypes, so a correction removes some of "
@@ -76,6 +86,11 @@ def _manufactured_signal(column: str, rate: float, unprotected: float | None) ->
     )
 
 
+def _more_batch(distance: str, column: str, before: float, after: float) -> str:
+    effect = f"effect of '{column}'" if column else "batch effect"
+    return f"More {effect} on {distance}: R² rose from {before:.1%} to {after:.1%}."
+
+
 def _measure_fell(measure: str, before: float, after: float) -> str:
     return f"Worse by {MEASURE_NAMES[measure]}: {before:.2f} became {after:.2f}."
 
@@ -103,8 +118,15 @@ SENTENCES: dict[str, str | Callable[..., str]] = {
     "uneven-depth": "The median depth of '{deepest}' is {ratio:,.0f} times that of '{shallowest}'. "
     "Corrections that keep sample totals keep that too, so rarefy or take proportions before you "
     "compute distances.",
-    "column-partial": "'{column}' has a value for {known:,} of {samples:,} samples; only those "
-    "count for it.",
+    "inseparable": "'{column}' cannot be told apart from {factors:names}.",
+    "unshared-features": study.unshared_features,
+    "columns-determined": study.columns_determined,
+    "samples-declared": study.samples_declared,
+    "odd-samples": study.odd_samples,
+    "standards-if-corrected": study.standards_if_corrected,
+    "column-read": study.column_read,
+    "column-both-ways": "'{column}' holds whole numbers, which may be codes or amounts, so it is "
+    "shown both ways. Name it in `as_labels` or `as_numbers` to choose.",
     "column-unreadable": "'{column}' is left out. {reason}",
     "column-constant": "'{column}' is left out. It does not vary among these samples, or is nearly "
     "empty.",
@@ -139,7 +161,7 @@ SENTENCES: dict[str, str | Callable[..., str]] = {
     "protection-unchecked": "Protection could not be checked with shuffled labels. {reason}",
     "manufactured-signal": _manufactured_signal,
     # What got worse, and what is left open.
-    "more-batch": "More batch effect on {distance}: R² rose from {before:.1%} to {after:.1%}.",
+    "more-batch": _more_batch,
     "biology-erased": "Biology erased on {distance}: phenotype R² fell from {before:.2%} to "
     "{after:.2%}.",
     "biology-weakened": "Biology weakened on {distance}: phenotype R² fell from {before:.2%} to "
@@ -164,6 +186,7 @@ SENTENCES: dict[str, str | Callable[..., str]] = {
     "groups-subsampled": "Each test draws at most {most} cases, and as many controls.",
     "cases-and-controls": "Of {samples:,} samples, {controls:,} are controls, {cases:,} are cases, "
     "and {unknown:,} have no value of '{column}'.",
+    "subjects-drawn-once": "Each group has at most one sample of each value of '{column}'.",
     "given-labels": "{recipe} was given the labels, which favours it here.",
 }
 

@@ -7,9 +7,10 @@ import pandas as pd
 from ..core.evaluate.ordination_criteria import Criteria
 from ..core.runtime.errors import counted
 from ..core.runtime.findings import Finding
+from ..core.study.design import Design
 from . import charts
-from .findings import sentences
 from .page import Report
+from .study import add_reading
 from .wording import p_value
 
 LIKE_ANOSIM = 0.02
@@ -71,19 +72,21 @@ def ordinations_report(
     criteria: Mapping[str, Criteria],
     columns: pd.DataFrame,
     column_notes: list[Finding],
-    phenotype: pd.Series | None,
-    confounders: pd.DataFrame,
+    design: Design,
 ) -> Report:
+    phenotype = design.phenotype
     report = Report("Ordinations", _finding(criteria, phenotype))
-    named = [*([] if phenotype is None else [phenotype]), *(c for _, c in confounders.items())]
-    panels, notes = {}, sentences(column_notes)
+    named = [*design.biological, *design.technical]
+    panels, notes = {}, []
     for label, axes in ordinations.items():
         panels[label] = axes.loc[columns.index]
         if (shares := explained[label]) is not None:
             titles = [f"{axis} ({share:.1%})" for axis, share in zip(axes, shares, strict=False)]
             panels[label] = panels[label].set_axis(titles, axis=1)
         if len(axes) > len(columns):
-            notes.append(f"{label}: {len(axes) - len(columns):,} unshared samples are left out.")
+            notes.append(
+                f"{label}: {len(axes) - len(columns):,} unshared or declared samples are left out."
+            )
     report.scatter("ordinations", panels, columns, named[0].name if named else None)
 
     scores = pd.DataFrame.from_dict({k: _scores(c) for k, c in criteria.items()}, "index")
@@ -97,7 +100,7 @@ def ordinations_report(
             "phenotype, and lower for a confounder. Forests are cross-validated in five folds.",
         )
         report.download("criteria.tsv", scores.rename_axis("ordination"), "This table.")
-    if confounders.size:
+    if design.confounders is not None:
         report.heading("Each axis's R² on the confounders")
         shares = pd.concat(
             {k: c.r_squared for k, c in criteria.items()}, names=["ordination", "axis"]
@@ -113,4 +116,5 @@ def ordinations_report(
         report.charts("confounders", bars, "Confounder")
         report.download("r-squared.tsv", shares, "R² of each axis on each confounder.")
     report.notes(notes)
+    add_reading(report, column_notes)
     return report

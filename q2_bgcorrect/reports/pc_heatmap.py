@@ -6,6 +6,7 @@ from ..core.evaluate.pc_profile import Survey
 from . import charts
 from .findings import sentences
 from .page import Report, Tone
+from .study import add_reading
 from .wording import p_value
 
 NOTABLE_SHARE = 0.02
@@ -90,5 +91,6 @@ def pc_heatmap_report(survey: Survey) -> Report:
     forest = [
         f"The forest was cross-validated on {a.n_samples:,} samples." for a in survey.accuracies[:1]
     ]
-    report.notes(forest + sentences(survey.column_notes))
+    report.notes(forest)
+    add_reading(report, survey.column_notes)
     return report

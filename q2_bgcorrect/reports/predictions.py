@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.evaluate.folds import LODO
-from ..core.evaluate.prediction_scores import PredictionSummary
+from ..core.evaluate.prediction_summary import PredictionSummary
 from ..core.methods.recipe import UNCORRECTED
 from ..core.runtime.errors import counted, name_some
 from . import charts
@@ -14,46 +14,48 @@ from .wording import p_value
 MOST_POINTS = 3000
 MOST_CURVES = 24
 HEADINGS = {
+    "low": "From",
+    "high": "To",
+    "unweighted_mean": "Unweighted",
+    "folds": "Folds",
     "change": "Change from none",
+    "change_low": "Change, from",
+    "change_high": "Change, to",
     "folds_improved": "Folds improved",
     "wilcoxon_p": "Wilcoxon p",
-    "resampled_t_p": "Resampled t p",
     "holm_p": "Holm-adjusted p",
 }
+ESTIMATES = ("mean", "low", "high", "change")
+FOLD_HEADINGS = {"samples": "Samples", "weight": "Weight", "low": "none, from", "high": "none, to"}
+FEWEST_FOLDS = 3  # With fewer, how much they differ is all but unknown.
 
 
 def _change(row: pd.Series) -> str:
     return (
-        f"{row.name} ({row['change']:+.3f}, higher in {row['folds_improved']:.0f} of "
-        f"{row['folds']:.0f} folds; adjusted {p_value(row['holm_p'])})"
+        f"{row.name} ({row['change']:+.3f}, 95% interval {row['change_low']:+.3f} to "
+        f"{row['change_high']:+.3f}; adjusted {p_value(row['holm_p'])})"
     )
 
 
 def _finding(found: PredictionSummary, measure: str, phenotype: str) -> tuple[str, Tone]:
-    baseline, others = found.means.loc[UNCORRECTED], found.means.drop(UNCORRECTED)
+    baseline, others = found.means.loc[UNCORRECTED], found.means.dropna(subset="change")
     n_folds = int(baseline["folds"])
     sentences = [
-        f"With no correction, '{phenotype}' is predicted with a mean {measure} of "
-        f"{baseline['mean']:.3f} over {counted(n_folds, 'held-out fold')}."
+        f"With no correction, '{phenotype}' is predicted with a weighted mean {measure} of "
+        f"{baseline['mean']:.3f} (95% interval {baseline['low']:.3f} to {baseline['high']:.3f}) "
+        f"over {counted(n_folds, 'held-out fold')}."
     ]
-    if others.empty:
-        return sentences[0], "neutral"
-    best = others.loc[others["change"].idxmax()]
     better, worse = others.loc[found.better], others.loc[found.worse]
     if len(better):
         sentences.append(f"It is better with {_change(better.loc[better['change'].idxmax()])}.")
-    elif found.too_few_folds:
-        sentences.append("That is too few folds for any difference to be told from noise.")
-    else:
-        sentences.append(
-            "Any gain is within noise." if len(worse) else "The differences are within noise."
-        )
-    if better.empty and best["change"] > 0:
-        sentences.append(f"The largest gain is with {_change(best)}.")
     if len(worse):
         sentences.append(
             f"It is lower with {', '.join(_change(row) for _, row in worse.iterrows())}."
         )
+    if len(others) and better.empty and worse.empty:
+        few = f", as is likely with only {counted(n_folds, 'fold')}" * (n_folds < FEWEST_FOLDS)
+        largest = _change(others.loc[others["change"].abs().idxmax()])
+        sentences.append(f"The differences are within noise{few}. The largest is with {largest}.")
     return " ".join(sentences), "good" if len(better) else "warning" if len(worse) else "neutral"
 
 
@@ -135,6 +137,7 @@ def _notes(settings: pd.DataFrame) -> tuple[list[str], list[str]]:
         notes.append(
             f"{counted(unlabelled, 'sample')} with no '{first['phenotype']}' took no part."
         )
+    missing += first["warnings"].splitlines()
     if first["pooled"] == "yes":
         missing.append("Pooled: every recipe saw the held-out samples' features, though no label.")
     return missing, notes
@@ -156,16 +159,22 @@ def predictions_report(
     report.chart(
         "scores",
         _score_chart(wide, summary["mean"], measure, by_batch),
-        "Each point is one held-out fold.",
+        "Each point is one held-out fold, and each line their weighted mean.",
     )
     caveat = (
-        "Holm's adjustment allows for the number of recipes."
+        "Each 95% interval is the wider of those from how much the folds differ and from the noise "
+        "of their samples."
         if by_batch
-        else "These folds overlap, so Wilcoxon's test is too bold, and the verdict uses Nadeau and "
-        "Bengio's resampled t test. Samples are compared only within their batches."
+        else "These folds overlap, so Wilcoxon's test is too bold, and the 95% intervals are those "
+        "of Nadeau and Bengio's resampled t test. Samples are compared only within their batches."
     )
-    shown = summary.rename(columns={"mean": f"Mean {measure}", "folds": "Folds", **HEADINGS})
-    report.table(shown.rename_axis("Recipe"), f"Tests are paired by fold, against none. {caveat}")
+    headings = {"mean": f"Mean {measure}", **HEADINGS}
+    report.table(
+        summary[list(headings)].rename(columns=headings).rename_axis("Recipe"),
+        f"Each fold is weighted by its information, and changes are paired by fold. {caveat} "
+        "Holm's adjustment of their p-values allows for the number of recipes.",
+        formats={headings[key]: "{:.3f}" for key in headings if key.endswith(ESTIMATES)},
+    )
     if classes:
         report.heading("ROC curves")
         shown_class = (
@@ -179,11 +188,14 @@ def predictions_report(
         report.charts("predicted", {k: _scatter(part, phenotype) for k, part in parts}, "Recipe")
 
     report.heading("Each fold")
+    about = found.folds if by_batch else found.folds[["samples", "weight"]]
+    folds = about.rename(columns=FOLD_HEADINGS).join(wide).rename_axis("Held out")
     report.table(
-        wide.rename_axis("Held out"),
-        f"{measure} of each recipe.",
-        None,
-        dict.fromkeys(wide, "{:.3f}"),
+        folds,
+        f"The {measure} of each recipe"
+        + ", and its 95% interval with no correction" * by_batch
+        + ".",
+        formats=dict.fromkeys(folds, "{:.3f}") | {"Samples": "{:,.0f}", "Weight": "{:.0%}"},
     )
     kept = ["recipe", "held_out", "model", "components_removed", "table", "training_samples"]
     chosen = settings.loc[settings["left_out"] == "", kept]
@@ -192,6 +204,9 @@ def predictions_report(
     report.download("scores.tsv", scores, "Each recipe in each fold.")
     report.download("summary.tsv", summary.rename_axis("recipe"), "Means and tests.")
     report.download("predictions.tsv", predictions, "Each held-out sample.")
-    report.download("settings.tsv", settings, "Each fold's settings.")
-    report.notes(notes)
+    report.download(
+        "settings.tsv", settings.drop(columns=["reading", "warnings"]), "Each fold's settings."
+    )
+    report.heading("How the study was read")
+    report.notes(settings["reading"].iloc[0].splitlines() + notes)
     return report

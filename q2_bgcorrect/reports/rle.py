@@ -3,8 +3,8 @@
 import pandas as pd
 
 from ..core.evaluate.rle import RleSurvey
-from .findings import sentences
 from .page import Report, Tone, column_data
+from .study import add_reading
 
 NOTABLE_CHANGE = 0.1
 MOST_LEVELS_AT_FIRST = 40
@@ -74,5 +74,5 @@ def rle_report(survey: RleSurvey) -> Report:
             box.rename_axis("sample-id"),
             f"The boxes {title.lower()}".strip() + ".",
         )
-    report.notes(sentences(survey.column_notes))
+    add_reading(report, survey.column_notes)
     return report

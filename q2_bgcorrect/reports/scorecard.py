@@ -1,15 +1,19 @@
 """The report of compare, whose table of measures the report of correct shares."""
 
+import json
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
 from ..core.evaluate.design_check import Advice
-from ..core.evaluate.verdict import BATCH_MEASURES, WORTHWHILE, Comparison, Verdict
+from ..core.evaluate.measures import TECHNICAL_TERMS, Share
+from ..core.evaluate.verdict import WORTHWHILE, Comparison, Verdict
 from . import charts
 from .findings import ADVICE, sentence, sentences, tone
 from .page import Report, Tone
+from .study import add_reading, headline_warnings
+from .summary import rounded
 from .wording import subsample_note
 
 PERCENT, PERCENT_FINE, COUNT, DECIMAL = "{:.0%}", "{:.1%}", "{:,.0f}", "{:.2f}"
@@ -28,19 +32,23 @@ GROUPS = {
     ),
     "Biology kept": (
         "The phenotype's R² within batches. Associations kept are those found within the "
-        "uncorrected batches (rank test, q < 0.05) that a test of the pooled table finds too.",
+        "uncorrected batches (rank test, q < 0.05) that a test of the pooled table finds too. "
+        "A LODO score weighs each batch by its information, and its change has a 95% interval.",
         {
             "phenotype_r2_braycurtis": ("Phenotype R², Bray-Curtis", "{:.2%}"),
             "phenotype_r2_aitchison": ("Phenotype R², Aitchison", "{:.2%}"),
             "associations_kept": ("Associations kept", COUNT),
             "lodo_auc": ("LODO AUC", "{:.3f}"),
             "lodo_pearson": ("LODO Pearson r", "{:.3f}"),
+            "lodo_change_low": ("Its change, from", "{:+.3f}"),
+            "lodo_change_high": ("to", "{:+.3f}"),
         },
     ),
     "False signal": (
         "A pooled rank test with the phenotype shuffled within batches should find no associations "
-        "(q < 0.05), and pass 5% of features at p < 0.05. These are means of five shuffles. A "
-        "recipe that protects a column is run again on each of its shuffles.",
+        "(q < 0.05), and pass 5% of features at p < 0.05. These are means of 40 shuffles, "
+        "which keep each subject's samples together. A recipe that protects a column is run again "
+        "on each of five shuffles of it.",
         {
             "false_associations": ("False associations", "{:.1f}"),
             "false_positive_rate": ("False positive rate", PERCENT_FINE),
@@ -58,10 +66,19 @@ GROUPS = {
             "pi0": ("pi0", DECIMAL),
         },
     ),
+    "Repeated controls": (
+        "The mean Bray-Curtis distance between samples of one material in different batches. Lower "
+        "is better. Standards are measured as if they had been corrected; no fit sees them.",
+        {
+            "replicate_distance": ("Between replicates", "{:.3f}"),
+            "standard_distance": ("Between standards", "{:.3f}"),
+        },
+    ),
 }
-CHANCE = BATCH_MEASURES | {
-    "phenotype_r2_braycurtis": "phenotype_r2_chance",
-    "phenotype_r2_aitchison": "phenotype_r2_chance",
+CHARTED = {
+    "batch_r2_braycurtis": "batch_r2_chance",
+    "batch_r2_aitchison": "batch_r2_chance_aitchison",
+    "batch_accuracy": "batch_accuracy_chance",
 }
 
 
@@ -72,12 +89,20 @@ def add_measures(
     rows = {name: verdict.measures for name, verdict in verdicts.items()}
     scores, before = pd.DataFrame(rows).T, next(iter(rows.values()))
     flagged = {name: verdict.flags for name, verdict in verdicts.items()}
+    shares = Share.among(before.index, *TECHNICAL_TERMS, "phenotype")
+    chances = {s.key: s.chance for s in shares} | {"batch_accuracy": "batch_accuracy_chance"}
+    confounders = {
+        share.key: (f"R² of {share.column}, {share.distance}", PERCENT_FINE)
+        for share in shares
+        if share.column
+    }
     for title, (caption, columns) in GROUPS.items():
+        columns = columns | (confounders if "batch_accuracy" in columns else {})
         keys = [key for key in columns if key in scores and scores[key].notna().any()]
         if not keys:
             continue
         values = scores[keys].astype(float)
-        if chance := {key: before[CHANCE[key]] for key in keys if key in CHANCE}:
+        if chance := {key: before[chances[key]] for key in keys if key in chances}:
             values.loc["(chance)"] = pd.Series(chance)
         tones = pd.DataFrame(
             [
@@ -103,9 +128,9 @@ def batch_change(before: pd.Series, after: pd.Series) -> str:
         return f"{form.format(before[key])} to {form.format(after[key])}"
 
     return (
-        f"Batch R² goes from {change('batch_r2_braycurtis', PERCENT_FINE)} on Bray-Curtis and from "
-        f"{change('batch_r2_aitchison', PERCENT_FINE)} on Aitchison (chance: "
-        f"{before['batch_r2_chance']:.1%}), and a forest's accuracy at naming the batch from "
+        f"Batch R² goes from {change('batch_r2_braycurtis', PERCENT_FINE)} on Bray-Curtis (chance: "
+        f"{before['batch_r2_chance']:.1%}) and from {change('batch_r2_aitchison', PERCENT_FINE)} "
+        "on Aitchison, and a forest's accuracy at naming the batch from "
         f"{change('batch_accuracy', PERCENT)} (guessing: {before['batch_accuracy_chance']:.0%})."
     )
 
@@ -139,7 +164,12 @@ def scores_frame(comparison: Comparison) -> pd.DataFrame:
         flags=flags.reindex(scores.index, fill_value=""),
         recommended=np.where(scores.index == comparison.recommended, "yes", "no"),
         advice_kind=comparison.advice.value,
+        findings="",
     )
+    stored = [
+        (found.kind, found.severity.value, rounded(found.figures)) for found in comparison.findings
+    ]
+    worded.loc[scores.index[0], "findings"] = json.dumps(stored)
     return worded.reset_index()
 
 
@@ -162,10 +192,13 @@ def _finding(comparison: Comparison) -> tuple[str, Tone]:
     unchecked += f" {failed} of the {len(scores) - 1} recipes could not run; see below." * bool(
         failed
     )
+    level = f" {', '.join(comparison.level_with)} did as well, within noise." * bool(
+        comparison.level_with
+    )
     protected = f", protecting {best['protected']}" * bool(best["protected"])
     return (
         f"Recommended: {best.name}{protected}. Of the recipes that made nothing worse, it removes "
-        f"the most batch effect. {batch_change(before, best)}{costs(best)}{unchecked}",
+        f"the most batch effect.{level} {batch_change(before, best)}{costs(best)}{unchecked}",
         "warning" if unchecked else "good",
     )
 
@@ -173,12 +206,16 @@ def _finding(comparison: Comparison) -> tuple[str, Tone]:
 def scorecard_report(comparison: Comparison) -> Report:
     by_name = (scores := scores_frame(comparison)).set_index("recipe")
     ran, before = by_name[by_name["not_run"] == ""], by_name.iloc[0]
-    report = Report("Comparison of corrections", *_finding(comparison))
+    finding, mood = _finding(comparison)
+    warnings = headline_warnings(comparison.findings)
+    report = Report(
+        "Comparison of corrections", finding + warnings, "warning" if warnings else mood
+    )
     if (advice := comparison.advice) is Advice.MODEL:
         report.notes([sentence(advice.finding)], "warning")
 
     panels = {}
-    for key, chance in BATCH_MEASURES.items():
+    for key, chance in CHARTED.items():
         panel = charts.grouped_bars(ran[[key]], "", tickformat=".1~%", rangemode="tozero")
         tints = np.where(ran["flags"] != "", charts.colour(5), charts.colour(0)).astype(object)
         tints[0] = charts.GREY
@@ -194,7 +231,7 @@ def scorecard_report(comparison: Comparison) -> Report:
         "Lower is better; the dotted line is chance. A recipe in orange made something worse.",
     )
     outcome = by_name["flags"].mask(by_name["flags"] == "", "Nothing got worse.")
-    for key in by_name.columns[by_name.columns.str.startswith("lodo_")]:
+    for key in by_name.columns.intersection(["lodo_auc", "lodo_pearson"]):
         outcome += np.where(by_name[key].isna(), " Its LODO score could not be checked.", "")
     outcome = outcome.mask(by_name["not_run"] != "", "Not run. " + by_name["not_run"])
     outcome.iloc[0] = "The uncorrected table."
@@ -206,11 +243,14 @@ def scorecard_report(comparison: Comparison) -> Report:
     )
     report.table(
         overview.rename_axis("Recipe"),
-        "The share removed is the mean, over the three measures above, of the way to chance. "
+        "The share removed is the mean, over the measures of the batch and any confounders, "
+        "of the way to chance. "
         + subsample_note(int(before["samples_measured"]), int(before["samples"])),
         pd.DataFrame({"Outcome": tones}, by_name.index.rename("Recipe")),
         {"Batch effect removed": PERCENT},
     )
     add_measures(report, comparison.verdicts, "Recipe", headings=True)
-    report.download("scores.tsv", scores, "Every measure of every recipe.")
+    report.download("scores.tsv", scores.drop(columns="findings"), "Every measure of every recipe.")
+    if comparison.findings:
+        add_reading(report, comparison.findings)
     return report

@@ -13,7 +13,7 @@ from ..core.runtime.findings import Finding
 from .findings import sentence
 
 # Findings whose row has a name of its own. The others are named by their severity.
-ITEMS = {"protected": "protected", "protection-checked": "protection"}
+ITEMS = {"protected": "protected", "protection-checked": "protection", "column-read": "column"}
 
 
 def summary_frame(
@@ -24,7 +24,7 @@ def summary_frame(
         for item, value in facts.items()
     ]
     for found in findings:
-        severity, figures = found.severity.value, json.dumps(_rounded(found.figures))
+        severity, figures = found.severity.value, json.dumps(rounded(found.figures))
         rows.append(
             (ITEMS.get(found.kind, severity), sentence(found), found.kind, severity, figures)
         )
@@ -32,10 +32,10 @@ def summary_frame(
     return pd.DataFrame(rows, columns=SUMMARY_COLUMNS)
 
 
-def _rounded(figure: Any) -> Any:
+def rounded(figure: Any) -> Any:
     """To six digits, past which a figure is only rounding error."""
     if isinstance(figure, Mapping):
-        return {name: _rounded(value) for name, value in figure.items()}
+        return {name: rounded(value) for name, value in figure.items()}
     return float(f"{figure:.6g}") if isinstance(figure, float) else figure
 
 

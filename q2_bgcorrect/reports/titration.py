@@ -6,8 +6,8 @@ from ..core.evaluate.titration import Titration
 from ..core.methods.recipe import UNCORRECTED
 from ..core.runtime.findings import Finding
 from . import charts
-from .findings import sentences
 from .page import Report, Tone
+from .study import add_reading, headline_warnings
 
 NEGLIGIBLE = 1.0  # New associations.
 LEAST_KEPT = 0.5
@@ -47,7 +47,8 @@ def _curves(means: pd.DataFrame) -> charts.Figure:
 def titration_report(found: Titration, notes: list[Finding]) -> Report:
     counts, curves = found.counts, found.curves
     summary = found.means.rename(columns={"new": NEW, "own": OWN, "kept": KEPT})
-    report = Report("Titration of foreign controls", *_finding(summary))
+    finding, tone = _finding(summary)
+    report = Report("Titration of foreign controls", finding + headline_warnings(notes), tone)
     pairs = curves.index.droplevel("fraction").unique()
     views = {f"All {len(pairs)} pairs": _curves(found.mean_curves)}
     views |= {f"{a}, with controls of {b}": _curves(curves.loc[a, b]) for a, b in pairs}
@@ -76,5 +77,5 @@ def titration_report(found: Titration, notes: list[Finding]) -> Report:
     report.charts("pairs", maps, "Recipe")
     report.download("titration.tsv", counts, "Every recipe, pair, fraction and draw.")
     report.download("kept.tsv", found.kept, "Associations at 0%, against the uncorrected table's.")
-    report.notes(sentences(notes))
+    add_reading(report, notes)
     return report

@@ -11,10 +11,11 @@ from ...core.methods.corrections.combat_seq import CombatSeq
 from ...core.methods.corrections.conqur import Conqur
 from ...core.methods.corrections.mmuphin import Mmuphin
 from ...core.methods.corrections.percentile_normalize import PercentileNormalize
+from ...core.study.roles import Demands
 from ...core.study.table import Table
 from ...reports.summary import summary_frame
 from .. import examples, signatures
-from ..inputs import apply_step, opened_for, read_design
+from ..inputs import apply_step, opened_for, read_study
 from ..registration import action
 
 BY_STUDY = {"table": examples.COUNTS, **examples.BY_STUDY}
@@ -33,13 +34,22 @@ MATCHED_INPUT, MATCHED_OUTPUT = signatures.matched_tables()
     example=BY_STUDY,
 )
 def combat_seq(
-    table: StoredTable, metadata: Metadata, batch: str, protect: list = None, threads: int = 0
+    table: StoredTable,
+    metadata: Metadata,
+    batch: str,
+    protect: list = None,
+    threads: int = 0,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
+    as_labels: list = None,
+    as_numbers: list = None,
 ) -> tuple[Table, pd.DataFrame]:
     """Fit a negative binomial to each feature in each batch, and move each count to the same
     percentile without the batch's effect. A feature that is absent from any batch stays as it is;
     in a sparse table that can be half of them, so look at the statistics."""
     step = CombatSeq()
-    corrected = apply_step(step, table, metadata, threads, batch=batch, protect=protect)
+    corrected = apply_step(step, table, threads, read_study(table, locals()))
     return corrected, step.feature_statistics(table.feature_ids.rename("feature-id"))
 
 
@@ -52,11 +62,20 @@ def combat_seq(
     example=BY_STUDY,
 )
 def mmuphin(
-    table: StoredTable, metadata: Metadata, batch: str, protect: list = None, threads: int = 0
+    table: StoredTable,
+    metadata: Metadata,
+    batch: str,
+    protect: list = None,
+    threads: int = 0,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
+    as_labels: list = None,
+    as_numbers: list = None,
 ) -> Table:
     """Apply ComBat to the log abundances where a feature is present, and restore each sample's
     total. Zeros stay, so batch differences in presence and absence remain."""
-    return apply_step(Mmuphin(), table, metadata, threads, batch=batch, protect=protect)
+    return apply_step(Mmuphin(), table, threads, read_study(table, locals()))
 
 
 @action(
@@ -85,15 +104,23 @@ def conqur(
     reference_batch: str = None,
     random_seed: int = 0,
     threads: int = 0,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
+    as_labels: list = None,
+    as_numbers: list = None,
 ) -> tuple[Table, pd.DataFrame]:
     """Model each feature's presence and quantiles on the batch and any protected columns, and move
     each count to its quantile in the reference batch. It fills some zeros and makes others, so do
     not take richness from the result."""
-    step = Conqur(reference_batch, random_seed)
-    design = read_design(metadata, table, batch=batch, protect=protect)
-    with opened_for(step, table, threads, design) as counts:
-        corrected = step.fit_transform(counts, design)
-        return corrected, summary_frame(step.findings(), (), **zero_changes(counts, corrected))
+    step, study = Conqur(reference_batch, random_seed), read_study(table, locals())
+    study.require_taking_part("batch", reference_batch, "reference_batch")
+    with opened_for(step, table, threads, study) as split:
+        corrected = step.fit_transform(split.table, split.design)
+        changes = zero_changes(split.table, corrected)
+        return split.rejoined(corrected), summary_frame(
+            step.findings() + study.findings(), (), **changes
+        )
 
 
 @action(
@@ -114,9 +141,14 @@ def percentile_normalize(
     control: str,
     random_seed: int = 0,
     threads: int = 0,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
 ) -> Table:
     """Replace each proportion by its percentile among the controls of its own batch, for pooled
     case-control tests. Zeros get random places below all detections. The result carries the
-    labels, so a classifier that is tested on it looks better than it is."""
-    step = PercentileNormalize(control, random_seed)
-    return apply_step(step, table, metadata, threads, batch=batch, phenotype=phenotype)
+    labels, so a classifier that is tested on it looks better than it is. Blanks and standards
+    have no percentiles, and are left out."""
+    study = read_study(table, locals(), Demands(classes=True))
+    study.require_taking_part("phenotype", control, "control")
+    return apply_step(PercentileNormalize(control, random_seed), table, threads, study)

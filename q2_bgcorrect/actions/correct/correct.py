@@ -11,21 +11,24 @@ from ... import __version__
 from ...artifacts.biom_io import StoredTable
 from ...artifacts.summaries import Summary
 from ...artifacts.tables import read_table
-from ...core.evaluate.audit import audit_correction, audit_protection
+from ...core.evaluate.audit import audit_correction, audit_protection, audit_standards
+from ...core.evaluate.design_check import limits_of_correction
 from ...core.evaluate.variance import measuring_memory
 from ...core.methods.recipe import Recipe, require_heeded
 from ...core.runtime.findings import Finding
 from ...core.runtime.parallel import using_threads
 from ...core.runtime.progress import announce
 from ...core.study.design import Design
+from ...core.study.roles import FOR_DIAGNOSTICS, FOR_RECIPES
 from ...core.study.size import SPARE, Size
+from ...core.study.split import Split
 from ...core.study.subsample import MOST_SAMPLES
 from ...core.study.table import Table, locate
 from ...reports.correction import correction_report as make_report
 from ...reports.summary import summary_frame
 from .. import examples, signatures
 from ..citations import reference
-from ..inputs import admit, opened, read_diagnostic_design
+from ..inputs import admit, opened, passed_on, read_batches
 from ..registration import action
 
 DEFAULT_RECIPE = "quantile-match"
@@ -33,8 +36,8 @@ INPUT, OUTPUT = signatures.matched_tables()
 PARAMETERS = {
     "phenotype": (
         Str,
-        "The metadata column with the biology of interest. It serves only the report, unless it is "
-        "also in protect.",
+        "The metadata column with the biology of interest. It is refused if the batch determines "
+        "it, and otherwise serves only the report, unless it is also in protect.",
     ),
     "recipe": (
         signatures.recipe_choices(lambda recipe: recipe.gives_usable_table),
@@ -84,27 +87,28 @@ def run_recipe(
     confounders: list = None,
     random_seed: int = 0,
     threads: int = 0,
+    subject: str = None,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
+    as_labels: list = None,
+    as_numbers: list = None,
 ) -> tuple[Table, pd.DataFrame]:
     """What correct does, without its report: transform if need be, correct, and return to counts
     or proportions."""
+    study = read_batches(table, locals(), FOR_RECIPES)
     steps = Recipe.named(recipe, random_seed=random_seed)
-    design = read_diagnostic_design(
-        metadata,
-        table,
-        batch=batch,
-        phenotype=phenotype,
-        protect=protect,
-        replicates=replicates,
-        confounders=confounders,
-    )
-    require_heeded([steps], design)
-    need = partial(_run_memory, recipe=steps, design=design)
-    with opened(table, recipe, need, threads, design) as values:
+    require_heeded([steps], study.design)
+    need = partial(_run_memory, recipe=steps, design=study.design)
+    with opened(table, recipe, need, threads, study) as split:
+        values, design = split.table, split.design
+        limits = limits_of_correction(split)
         announce(
             f"Correcting {values.shape[0]:,} samples x {values.shape[1]:,} features with {recipe}"
         )
-        corrected = steps.fit_abundances(values, design.without_phenotype())
+        corrected = split.rejoined(steps.fit_abundances(values, design.without_phenotype()))
         findings = audit_protection(steps, values, design, random_seed) + steps.findings()
+        findings += audit_standards(steps, split) + limits + split.study.findings()
     announce("Writing the corrected table")
     return corrected, recipe_summary(steps, findings)
 
@@ -117,7 +121,7 @@ def run_recipe(
         "corrected_table": (signatures.ABUNDANCES, "The same samples and features, corrected."),
         "summary": (signatures.SUMMARY, "The correction's summary, whose notes are shown."),
     },
-    parameters={"replicates": signatures.REPEATED_SAMPLES},
+    parameters=signatures.MEASURED_COLUMNS,
     cite=["briscoe2022"],
     example={
         **examples.BY_DISEASE,
@@ -137,20 +141,25 @@ def correction_report(
     replicates: str = None,
     random_seed: int = 0,
     threads: int = 0,
+    confounders: list = None,
+    protect: list = None,
+    subject: str = None,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
+    as_labels: list = None,
+    as_numbers: list = None,
 ) -> None:
     """The report of correct, for a table corrected in any way: the design check, the batch effect
     and the biology before and after, and what changed in each feature."""
-    summary = summary or Summary()
-    design = read_diagnostic_design(
-        metadata, table, batch=batch, phenotype=phenotype, replicates=replicates
-    )
+    study, summary = read_batches(table, locals(), FOR_DIAGNOSTICS), summary or Summary()
     where = "the corrected table"
-    with opened(
-        table, "The report", measuring_memory, threads, design, [corrected_table]
-    ) as before:
+    with opened(table, "The report", measuring_memory, threads, study, [corrected_table]) as before:
         features = locate(table.feature_ids, corrected_table.feature_ids, "feature", where)
-        after = read_table(corrected_table).select(table.sample_ids, where).take_features(features)
-        audit = audit_correction(before, after, design, random_seed, summary.protected)
+        whole = read_table(corrected_table).select(table.sample_ids, where).take_features(features)
+        audit = audit_correction(
+            before, Split.of(whole, before.study), random_seed, summary.protected
+        )
     announce("Drawing the report")
     make_report(audit, summary).write(output_dir)
 
@@ -179,32 +188,28 @@ def correct(
     confounders: list = None,
     random_seed: int = 0,
     threads: int = 0,
+    subject: str = None,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
+    as_labels: list = None,
+    as_numbers: list = None,
 ) -> tuple[Any, Any]:
     """Counts or proportions in, and the same type out, ready for beta diversity and
     classification. Read the report before you use the table: it says whether the correction helped,
     and what it cost. Take alpha diversity from the uncorrected table."""
+    shared = passed_on(locals())
     stored, steps = table.view(StoredTable), Recipe.named(recipe)
-    design = read_diagnostic_design(
-        metadata, stored, batch=batch, replicates=replicates, protect=protect
-    )
+    study = read_batches(stored, shared, FOR_RECIPES)
 
     def need(size: Size) -> float:
-        return max(_run_memory(size, steps, design), size.held + measuring_memory(size)) / SPARE
+        return (
+            max(_run_memory(size, steps, study.design), size.held + measuring_memory(size)) / SPARE
+        )
 
     with using_threads(threads):
-        admit(stored, "correct", need, design)
-    shared = {
-        "table": table,
-        "metadata": metadata,
-        "batch": batch,
-        "phenotype": phenotype,
-        "replicates": replicates,
-        "random_seed": random_seed,
-        "threads": threads,
-    }
-    corrected, summary = ctx.get_action("bgcorrect", "run_recipe")(
-        recipe=recipe, protect=protect, confounders=confounders, **shared
-    )
+        admit(stored, "correct", need, study)
+    corrected, summary = ctx.get_action("bgcorrect", "run_recipe")(recipe=recipe, **shared)
     (visualization,) = ctx.get_action("bgcorrect", "correction_report")(
         corrected_table=corrected, summary=summary, **shared
     )

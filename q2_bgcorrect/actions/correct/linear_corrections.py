@@ -11,7 +11,7 @@ from ...core.methods.corrections.regression import Bmc, Dcc, Limma
 from ...core.methods.corrections.sva import Sva
 from ...core.study.table import Table
 from .. import examples, signatures
-from ..inputs import apply_step
+from ..inputs import apply_step, read_study
 from ..registration import action
 
 INPUTS = {"table": signatures.LOG_SCALE_INPUT}
@@ -28,11 +28,20 @@ BY_STUDY = {"table": examples.CLR, **examples.BY_STUDY}
     example=BY_STUDY,
 )
 def limma(
-    table: StoredTable, metadata: Metadata, batch: str, protect: list = None, threads: int = 0
+    table: StoredTable,
+    metadata: Metadata,
+    batch: str,
+    protect: list = None,
+    threads: int = 0,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
+    as_labels: list = None,
+    as_numbers: list = None,
 ) -> Table:
     """Fit each feature on the batches and any protected columns, and subtract the batches' part,
     as limma's removeBatchEffect does. Variances are left as they are."""
-    return apply_step(Limma(), table, metadata, threads, batch=batch, protect=protect)
+    return apply_step(Limma(), table, threads, read_study(table, locals()))
 
 
 @action(
@@ -43,10 +52,18 @@ def limma(
     cite=Bmc.citations,
     example=BY_STUDY,
 )
-def bmc(table: StoredTable, metadata: Metadata, batch: str, threads: int = 0) -> Table:
+def bmc(
+    table: StoredTable,
+    metadata: Metadata,
+    batch: str,
+    threads: int = 0,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
+) -> Table:
     """Move each feature's mean in each batch to its mean over all samples. This also removes any
     biology in which the batches' make-up differs."""
-    return apply_step(Bmc(), table, metadata, threads, batch=batch)
+    return apply_step(Bmc(), table, threads, read_study(table, locals()))
 
 
 @action(
@@ -63,10 +80,15 @@ def dcc(
     confounders: list,
     protect: list = None,
     threads: int = 0,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
+    as_labels: list = None,
+    as_numbers: list = None,
 ) -> Table:
     """Fit each feature on the confounders and any protected columns, and subtract the confounders'
     part. Each feature keeps its mean."""
-    return apply_step(Dcc(), table, metadata, threads, confounders=confounders, protect=protect)
+    return apply_step(Dcc(), table, threads, read_study(table, locals()))
 
 
 @action(
@@ -82,14 +104,23 @@ def dcc(
     example={"table": examples.CLR, "metadata": examples.METADATA, "protect": ["disease"]},
 )
 def sva(
-    table: StoredTable, metadata: Metadata, protect: list, n_factors: int = 3, threads: int = 0
+    table: StoredTable,
+    metadata: Metadata,
+    protect: list,
+    n_factors: int = 3,
+    threads: int = 0,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
+    as_labels: list = None,
+    as_numbers: list = None,
 ) -> tuple[Table, pd.DataFrame]:
     """Estimate unwanted factors with no batch labels, from the features that the protected columns
     do not affect. To test those columns, put the factors in the model and use the uncorrected
     table: tests on the corrected one are too optimistic."""
-    step = Sva(n_factors)
-    corrected = apply_step(step, table, metadata, threads, protect=protect)
-    return corrected, factor_frame(step.factors_, table.sample_ids, "SV")
+    step, study = Sva(n_factors), read_study(table, locals())
+    corrected = apply_step(step, table, threads, study)
+    return corrected, factor_frame(step.factors_, study.sample_ids, "SV")
 
 
 @action(
@@ -131,6 +162,11 @@ def plsda_batch(
     keep_protected_features: int = None,
     weighted: bool = False,
     threads: int = 0,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
+    as_labels: list = None,
+    as_numbers: list = None,
 ) -> Table:
     """Find batch components by partial least squares, after setting aside those of the protected
     columns, and regress them out. It assumes no distribution, and uses correlations between
@@ -138,4 +174,4 @@ def plsda_batch(
     step = PlsdaBatch(
         n_components, n_protected_components, keep_features, keep_protected_features, weighted
     )
-    return apply_step(step, table, metadata, threads, batch=batch, protect=protect)
+    return apply_step(step, table, threads, read_study(table, locals()))

@@ -7,7 +7,7 @@ from ...artifacts.biom_io import StoredTable
 from ...core.methods.corrections.quantile_match import QuantileMatch
 from ...core.study.table import Table
 from .. import examples, signatures
-from ..inputs import apply_step
+from ..inputs import apply_step, read_study
 from ..registration import action
 
 INPUT, OUTPUT = signatures.matched_tables()
@@ -42,9 +42,14 @@ def quantile_match(
     protect: list = None,
     trim: bool = True,
     threads: int = 0,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
+    as_labels: list = None,
+    as_numbers: list = None,
 ) -> Table:
     """Map each feature's values in each batch, in order, onto the batches' typical distribution.
     It needs no phenotype, keeps zeros and sample totals, and moves small batches less. It lowers
     richness, so take alpha diversity from the uncorrected table. The method is new in this plugin,
     and has not been peer reviewed."""
-    return apply_step(QuantileMatch(trim), table, metadata, threads, batch=batch, protect=protect)
+    return apply_step(QuantileMatch(trim), table, threads, read_study(table, locals()))

@@ -15,7 +15,7 @@ from ...core.study.checks import require_whole_counts
 from ...core.study.table import Table
 from ...reports.summary import summary_frame
 from .. import examples, signatures
-from ..inputs import apply_step, opened, opened_for, read_design
+from ..inputs import apply_step, opened, opened_for, read_study
 from ..registration import action
 
 CONTROLS = "Metadata whose IDs are negative control features, such as select-controls gives."
@@ -75,6 +75,9 @@ def ruv_iii_nb(
     zero_inflation: bool = False,
     batch: str = None,
     threads: int = 0,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
 ) -> tuple[Table, pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """Learn from replicates how unwanted factors act on each feature, read each sample's factors
     from control features, and give the counts that it would have had at average factors. It needs
@@ -89,14 +92,19 @@ def ruv_iii_nb(
         zero_inflation=zero_inflation,
         batch_dispersions=batch is not None,
     )
-    corrected = apply_step(step, table, metadata, threads, replicates=replicates, batch=batch)
-    factors = factor_frame(step.factors_, table.sample_ids)
+    study = read_study(table, locals())
+    corrected = apply_step(step, table, threads, study)
+    factors = factor_frame(step.factors_, study.sample_ids)
     shares = {f"{name}_share": s for name, s in zip(factors.columns, step.shares_, strict=True)}
     return (
         corrected,
         factors,
         step.feature_statistics(table.feature_ids.rename("feature-id")),
-        summary_frame(step.findings(), (), converged="yes" if step.converged_ else "no", **shares),
+        summary_frame(
+            step.findings() + study.findings(),
+            converged="yes" if step.converged_ else "no",
+            **shares,
+        ),
     )
 
 
@@ -104,18 +112,27 @@ def ruv_iii_nb(
     "method",
     "Remove the factors of control features (RUVg)",
     inputs={"table": signatures.LOG_SCALE_INPUT},
-    parameters=LINEAR_PARAMETERS,
+    parameters={**LINEAR_PARAMETERS, "metadata": signatures.OPTIONAL_METADATA},
     outputs=LINEAR_OUTPUTS,
     cite=RuvG.citations,
     example={"table": examples.CLR, "controls": examples.CONTROLS},
 )
 def ruv_g(
-    table: StoredTable, controls: Metadata, n_factors: int = 3, threads: int = 0
+    table: StoredTable,
+    controls: Metadata,
+    n_factors: int = 3,
+    threads: int = 0,
+    metadata: Metadata = None,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
 ) -> tuple[Table, pd.DataFrame]:
     """Regress every feature on the top principal components of the control features. Any biology
     that the controls carry is removed too."""
-    with opened_for(step := RuvG(controls.ids, n_factors), table, threads) as logs:
-        return step.fit_transform(logs), factor_frame(step.factors(logs), table.sample_ids)
+    step, study = RuvG(controls.ids, n_factors), read_study(table, locals())
+    with opened_for(step, table, threads, study) as split:
+        corrected = split.rejoined(step.fit_transform(split.table))
+        return corrected, factor_frame(step.factors(split.table), study.sample_ids)
 
 
 @action(
@@ -134,17 +151,17 @@ def ruv_s(
     controls: Metadata,
     n_factors: int = 3,
     threads: int = 0,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
 ) -> tuple[Table, pd.DataFrame]:
     """Find the main directions in which replicates differ, read each sample's place on them from
     the control features, and subtract it. As in RUVSeq, feature means move; to-frequency and
     to-relative-frequency put them back."""
-    step, design = (
-        RuvS(controls.ids, n_factors),
-        read_design(metadata, table, replicates=replicates),
-    )
-    with opened_for(step, table, threads, design) as logs:
-        corrected, factors = step.fit(logs, design).uncentred(logs)
-    return corrected, factor_frame(factors, table.sample_ids)
+    step, study = RuvS(controls.ids, n_factors), read_study(table, locals())
+    with opened_for(step, table, threads, study) as split:
+        corrected, factors = step.fit(split.table, split.design).uncentred(split.table)
+        return split.rejoined(corrected), factor_frame(factors, study.sample_ids)
 
 
 @action(
@@ -196,18 +213,24 @@ def select_controls(
     n_permutations: int = 10,
     random_seed: int = 0,
     threads: int = 0,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
+    as_labels: list = None,
+    as_numbers: list = None,
 ) -> pd.DataFrame:
     """Pick features that show unwanted variation and little biology, by a negative binomial
     likelihood-ratio test. Even the least associated features can differ with the phenotype; the
     output gives each one's p-value."""
-    design = read_design(metadata, table, phenotype=phenotype, batch=batch)
-    with opened(table, "select-controls", choosing.selection_memory, threads) as counts:
-        require_whole_counts(counts, "select-controls")
+    study = read_study(table, locals())
+    design, need = study.design, choosing.selection_memory
+    with opened(table, "select-controls", need, threads, study, odd="refuse") as split:
+        require_whole_counts(counts := split.table, "select-controls")
         return choosing.select_controls(
             counts,
             design.need("phenotype"),
             batch=design.batch,
-            spiked=read_design(metadata, table, batch=spiked).batch,
+            spiked=None if spiked is None else study.further_labels(spiked),
             spike_ins=() if spike_ins is None else spike_ins.ids,
             n_controls=n_controls,
             permutations=n_permutations if strategy == choosing.PERMUTATION else 0,

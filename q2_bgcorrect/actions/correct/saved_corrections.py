@@ -12,7 +12,7 @@ from ...core.methods.saved import SavedCorrection, can_be_saved
 from ...core.study.table import Table
 from ...reports.summary import matching_facts
 from .. import examples, signatures
-from ..inputs import opened, read_design
+from ..inputs import opened, read_study
 from ..registration import action
 from .correct import DEFAULT_RECIPE, recipe_summary
 
@@ -39,13 +39,15 @@ def fit_correction(
     recipe: str = DEFAULT_RECIPE,
     replicates: str = None,
     threads: int = 0,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
 ) -> SavedCorrection:
     """Learn a recipe from these samples, with no phenotype, so that later samples can be brought
     onto the same footing without changing these."""
-    design = read_design(metadata, table, batch=batch, replicates=replicates)
-    steps = Recipe.named(recipe)
-    with opened(table, "fit-correction", steps.memory, threads, design) as values:
-        return SavedCorrection.fit(steps, values, design)
+    steps, study = Recipe.named(recipe), read_study(table, locals())
+    with opened(table, "fit-correction", steps.memory, threads, study, odd="refuse") as split:
+        return SavedCorrection.fit(steps, split.table, split.design)
 
 
 @action(
@@ -70,13 +72,17 @@ def apply_correction(
     metadata: Metadata,
     batch: str = None,
     threads: int = 0,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
 ) -> tuple[Table, pd.DataFrame]:
     """A batch that the fit knows by name gets its stored adjustment. A new one is estimated from
     its samples here, so its make-up must be like that of the fitted ones. Features are matched by
     ID: a missing one counts as zero, and an extra one is left unchanged."""
-    design = read_design(metadata, table, batch=batch or correction.batch_column)
-    with opened(table, "apply-correction", correction.memory, threads, design) as values:
-        corrected, matching = correction.apply(values, design.need("batch"))
-        facts = matching_facts(matching) | zero_changes(values, corrected)
-    findings = matching.findings() + correction.recipe.findings()
-    return corrected, recipe_summary(correction.recipe, findings, **facts)
+    batch = batch or correction.batch_column
+    study, need = read_study(table, locals()), correction.memory
+    with opened(table, "apply-correction", need, threads, study, odd="ignore") as split:
+        corrected, matching = correction.apply(split.table, split.design.need("batch"))
+        facts = matching_facts(matching) | zero_changes(split.table, corrected)
+    findings = matching.findings() + correction.recipe.findings() + study.findings()
+    return split.rejoined(corrected), recipe_summary(correction.recipe, findings, **facts)

@@ -4,13 +4,14 @@ from qiime2 import Metadata
 from qiime2.plugin import Choices, Str
 
 from ...artifacts.biom_io import StoredTable
-from ...artifacts.tables import read_table
+from ...artifacts.tables import read_samples_of
 from ...core.evaluate.pc_profile import survey_components, survey_memory
 from ...core.numerics.pca import most_components
 from ...core.runtime.errors import require_at_most
+from ...core.study.roles import FOR_DIAGNOSTICS
 from ...reports.pc_heatmap import pc_heatmap_report
 from .. import examples, signatures
-from ..inputs import opened, read_samples
+from ..inputs import opened, read_study
 from ..registration import action
 
 DEFAULT_COMPONENTS = 15
@@ -46,6 +47,12 @@ def pc_covariate_heatmap(
     transform: str = "clr",
     random_seed: int = 0,
     threads: int = 0,
+    subject: str = None,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
+    as_labels: list = None,
+    as_numbers: list = None,
 ) -> None:
     """Show which metadata columns, and whether sequencing depth, drive the largest axes of
     variation. With a second table, show before and after, test the change, and check whether a
@@ -54,10 +61,10 @@ def pc_covariate_heatmap(
     if n_components != DEFAULT_COMPONENTS:
         because = f"the table has {shape[0]} samples and {shape[1]} features"
         require_at_most("n_components", n_components, most_components(shape), because)
-    samples = read_samples(metadata, table.sample_ids)
-    with opened(table, "The heatmap", survey_memory, threads, beside=[corrected_table]) as first:
-        tables = [first]
+    study = read_study(table, locals(), FOR_DIAGNOSTICS)
+    with opened(table, "The heatmap", survey_memory, threads, study, [corrected_table]) as split:
+        tables = [split.table]
         if corrected_table is not None:
-            tables.append(read_table(corrected_table).select(table.sample_ids, "the second table"))
-        survey = survey_components(tables, samples, n_components, transform == "clr", random_seed)
+            tables.append(read_samples_of(corrected_table, study.sample_ids, "the second table"))
+        survey = survey_components(tables, study, n_components, transform == "clr", random_seed)
     pc_heatmap_report(survey).write(output_dir)

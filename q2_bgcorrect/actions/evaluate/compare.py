@@ -12,9 +12,11 @@ from ...artifacts.frames import RecipeScores
 from ...core.evaluate import scorecard
 from ...core.evaluate.verdict import Comparison, judge
 from ...core.methods.recipe import Recipe, require_heeded, with_baseline
+from ...core.study.confounding import require_phenotype_hidden
+from ...core.study.roles import FOR_RECIPES
 from ...reports.scorecard import scorecard_report, scores_frame
 from .. import examples, signatures
-from ..inputs import opened, read_diagnostic_design
+from ..inputs import opened, passed_on, read_batches
 from ..registration import action
 
 INPUTS = {"table": signatures.ABUNDANCES_INPUT}
@@ -22,7 +24,7 @@ PARAMETERS = {
     "recipes": (
         List[signatures.recipe_choices(lambda recipe: recipe.can_be_scored)],
         f"The recipes to compare with no correction. {signatures.RECIPE_HELP} If unset, five to "
-        "eight that suit the table.",
+        "nine that suit the table.",
     ),
     "replicates": signatures.REPEATED_SAMPLES,
     "confounders": signatures.RECIPE_CONFOUNDERS,
@@ -52,23 +54,23 @@ def _score_recipes(
     confounders: list = None,
     random_seed: int = 0,
     threads: int = 0,
+    subject: str = None,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
+    as_labels: list = None,
+    as_numbers: list = None,
 ) -> pd.DataFrame:
     """Used by compare. It is not meant to be run on its own."""
-    design = read_diagnostic_design(
-        metadata,
-        table,
-        batch=batch,
-        phenotype=phenotype,
-        protect=protect,
-        replicates=replicates,
-        confounders=confounders,
-    )
-    names = with_baseline(recipes or scorecard.default_recipes(table.size.scale, design))
+    study = read_batches(table, locals(), FOR_RECIPES)
+    names = with_baseline(recipes or scorecard.default_recipes(table.size.scale, study.design))
     steps = [Recipe.named(name, random_seed=random_seed) for name in names]
-    require_heeded(steps, design)
+    require_phenotype_hidden(study.design)
+    require_heeded(steps, study.design)
     need = partial(scorecard.scoring_memory, recipes=steps)
-    with opened(table, "compare", need, threads, design) as values:
-        return scores_frame(judge(scorecard.score_recipes(values, design, steps, random_seed)))
+    with opened(table, "compare", need, threads, study) as split:
+        scores, check = scorecard.score_recipes(split, steps, random_seed)
+    return scores_frame(judge(scores, check.findings))
 
 
 @action(
@@ -104,21 +106,16 @@ def compare(
     confounders: list = None,
     random_seed: int = 0,
     threads: int = 0,
+    subject: str = None,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
+    as_labels: list = None,
+    as_numbers: list = None,
 ) -> tuple[Any, Any]:
     """Run several recipes, and measure for each how much batch it removes, how much biology it
     keeps, and whether it invents signal. Whatever got worse is flagged, and the recipe that removes
     most batch with no flag is recommended."""
-    (scores,) = ctx.get_action("bgcorrect", "_score_recipes")(
-        table=table,
-        metadata=metadata,
-        batch=batch,
-        phenotype=phenotype,
-        recipes=recipes,
-        protect=protect,
-        replicates=replicates,
-        confounders=confounders,
-        random_seed=random_seed,
-        threads=threads,
-    )
+    (scores,) = ctx.get_action("bgcorrect", "_score_recipes")(**passed_on(locals(), "recipes"))
     (visualization,) = ctx.get_action("bgcorrect", "_scores_report")(scores)
     return scores, visualization

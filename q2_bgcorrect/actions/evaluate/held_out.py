@@ -3,29 +3,32 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from qiime2 import Metadata
 from qiime2.plugin import Bool, Choices, Int, List, Range, Str
 
 from ...artifacts.biom_io import StoredTable
 from ...artifacts.frames import FoldSettings, HeldOutPredictions, HeldOutScores
-from ...artifacts.tables import read_table
+from ...artifacts.tables import read_samples_of
 from ...core.evaluate import folds, lodo
 from ...core.evaluate.prediction_scores import score_predictions as score
-from ...core.evaluate.prediction_scores import summarise_predictions
+from ...core.evaluate.prediction_summary import summarise_predictions
 from ...core.methods.recipe import UNCORRECTED, Recipe
 from ...core.methods.training import MOST_TRAINING_SAMPLES
 from ...core.numerics import learners
 from ...core.runtime.errors import InputError
-from ...core.study.columns import as_labels, diagnostic_column, find_column, is_labels
+from ...core.study.columns import is_labels
+from ...core.study.confounding import require_phenotype_hidden
 from ...core.study.design import Design
 from ...core.study.design_checks import require_classes, require_several_batches
+from ...core.study.roles import Demands
 from ...core.study.size import Need
-from ...reports.findings import sentence
+from ...core.study.study import Study
+from ...reports.findings import sentence, sentences
 from ...reports.predictions import predictions_report
+from ...reports.study import headline_warnings
 from .. import examples, signatures
-from ..inputs import opened, read_samples
+from ..inputs import opened, read_study
 from ..registration import action
 
 QUICK, PAPER = "quick", "paper"
@@ -46,6 +49,7 @@ PROTOCOL = {
         "out.",
     ),
     "confounders": signatures.RECIPE_CONFOUNDERS,
+    "replicates": (Str, f"{signatures.RECIPE_REPLICATES[1]} If unset, subject serves."),
     "model": (
         Str % Choices([lodo.AUTOMATIC, *learners.MODELS]),
         "auto is a random forest for classes, and ridge regression for a number. The penalty of "
@@ -90,27 +94,26 @@ PARTS = {
 }
 
 
-def labelled_design(
-    metadata: Metadata, table: StoredTable, subject: str | None, **columns: Any
-) -> tuple[pd.Index, Design]:
-    """The samples that have a phenotype, and their design."""
-    samples = read_samples(metadata, table.sample_ids)
-    known = diagnostic_column(samples, columns["phenotype"]).notna().to_numpy()
-    if not known.all() and find_column(samples[known], columns["batch"]).nunique() == 1:
+def read_labelled(table: StoredTable, arguments: dict[str, Any]) -> Study:
+    """The study of the samples that have a phenotype."""
+    study = read_study(table, arguments, Demands(only_labelled=True))
+    design, phenotype = study.design, study.design.need("phenotype")
+    if design.need("batch").nunique() == 1 and study.n_unlabelled:
         raise InputError(
-            f"Only one batch has values of '{columns['phenotype']}', so none can be held out."
+            f"Only one batch has values of '{phenotype.name}', so none can be held out."
         )
-    design = Design.for_diagnostics(samples, table.sample_ids[known], **columns)
     require_several_batches(design.need("batch"))
-    lodo.require_phenotype_hidden(design)
-    if is_labels(design.need("phenotype")):
-        require_classes(design.need("phenotype"))
-    if subject is not None:
-        named = diagnostic_column(samples[known], subject, as_labels)
-        # A sample with no subject is its own. The tab keeps those names apart from real ones.
-        own = "\t" + pd.Series(np.arange(len(named)), named.index.sort_values()).astype(str)
-        design = replace(design, replicates=as_labels(named.astype(object).fillna(own)))
-    return table.sample_ids[known], design
+    require_phenotype_hidden(design)
+    if is_labels(phenotype):
+        require_classes(phenotype)
+    return study
+
+
+def for_recipes(design: Design) -> Design:
+    """With no replicates, RUV recipes learn from each subject's samples."""
+    if design.replicates is not None:
+        return design
+    return replace(design, replicates=design.subject)
 
 
 @action(
@@ -145,21 +148,27 @@ def _predict_held_out(
     max_training_samples: int = MOST_TRAINING_SAMPLES,
     random_seed: int = 0,
     threads: int = 0,
+    replicates: str = None,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
+    as_labels: list = None,
+    as_numbers: list = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Used by lodo-evaluate. It is not meant to be run on its own."""
     if not pooled:
         lodo.require_unpooled(Recipe.named(recipe))
-    labelled, design = labelled_design(
-        metadata, table, subject, batch=batch, phenotype=phenotype, confounders=confounders
-    )
+    study = read_labelled(table, locals())
     others: Any = other_tables or []
     protocol = lodo.Protocol(
         model, search == PAPER, pooled, restore, min_prevalence, max_training_samples, random_seed
     )
     need = prediction_need([recipe], protocol, table, others)
-    with opened(table, "lodo-evaluate", need, threads, design, others) as first:
+    with opened(table, "lodo-evaluate", need, threads, study, others) as split:
+        study, design = split.study, for_recipes(split.design)
         tables = [
-            each.select(labelled, "another table") for each in (first, *map(read_table, others))
+            split.table,
+            *(read_samples_of(other, study.sample_ids, "another table") for other in others),
         ]
         results = {
             fold: lodo.predict_fold(recipe, tables, design, fold, protocol)
@@ -175,7 +184,9 @@ def _predict_held_out(
         phenotype=design.need("phenotype").name,
         scheme=scheme,
         pooled="yes" if pooled else "no",
-        unlabelled_samples=len(table.sample_ids) - len(labelled),
+        unlabelled_samples=study.n_unlabelled,
+        reading="\n".join(sentences(study.findings())),
+        warnings=headline_warnings(study.findings()).strip(),
     )
     return _stacked([result.predictions for result in results.values()]), settings
 

@@ -14,7 +14,7 @@ from ...core.study.design import Design
 from ...core.study.table import Table
 from ...reports.findings import sentence
 from .. import examples, signatures
-from ..inputs import opened
+from ..inputs import opened, passed_on
 from ..registration import action
 from .held_out import (
     INPUTS,
@@ -23,8 +23,9 @@ from .held_out import (
     QUICK,
     RECIPES,
     SCORES,
-    labelled_design,
+    for_recipes,
     prediction_need,
+    read_labelled,
 )
 
 DEFAULT_RECIPES = ("quantile-match", "clr+combat", "clr+pca-correct")
@@ -71,56 +72,48 @@ def lodo_evaluate(
     max_training_samples: int = MOST_TRAINING_SAMPLES,
     random_seed: int = 0,
     threads: int = 0,
+    replicates: str = None,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
+    as_labels: list = None,
+    as_numbers: list = None,
 ) -> tuple[Any, Any, Any]:
     """Leave one dataset out: fit each recipe and a model on the other batches, then correct and
     predict the held-out batch without its labels. The report says whether any recipe beats no
     correction by more than noise."""
+    shared = passed_on(locals(), "other_tables", *PROTOCOL)
     names = with_baseline(recipes or DEFAULT_RECIPES)
-    columns = {"batch": batch, "phenotype": phenotype, "confounders": confounders}
     stored, *others = (each.view(StoredTable) for each in (table, *(other_tables or [])))
-    labelled, design = labelled_design(metadata, stored, subject, **columns)
+    study = read_labelled(stored, shared)
     protocol = lodo.Protocol(model, restore=restore, max_training_samples=max_training_samples)
     need = prediction_need(names, protocol, stored, others)
-    with opened(stored, "lodo-evaluate", need, threads, design, others) as values:
-        parts = _plan(values.select(labelled, "the table"), design, names, scheme, repeats, pooled)
-    del values  # Each piece reads the table for itself.
+    with opened(stored, "lodo-evaluate", need, threads, study, others) as split:
+        design = for_recipes(split.design)
+        parts = _plan(split.table, design, names, scheme, repeats, pooled, random_seed)
+    del split  # Each piece reads the table for itself.
     predict, collect, report = (
         ctx.get_action("bgcorrect", name)
         for name in ("_predict_held_out", "_score_predictions", "_prediction_report")
     )
-    pieces = [
-        predict(
-            table=table,
-            metadata=metadata,
-            recipe=name,
-            part=part,
-            other_tables=other_tables,
-            subject=subject,
-            model=model,
-            search=search,
-            scheme=scheme,
-            pooled=pooled,
-            restore=restore,
-            min_prevalence=min_prevalence,
-            max_training_samples=max_training_samples,
-            random_seed=random_seed,
-            threads=threads,
-            **columns,
-        )
-        for name in names
-        for part in parts
-    ]
+    pieces = [predict(recipe=name, part=part, **shared) for name in names for part in parts]
     scores, predictions, settings = collect([p[0] for p in pieces], [p[1] for p in pieces])
     (visualization,) = report(predictions, settings)
     return scores, predictions, visualization
 
 
 def _plan(
-    table: Table, design: Design, names: list[str], scheme: str, repeats: int, pooled: bool
+    table: Table,
+    design: Design,
+    names: list[str],
+    scheme: str,
+    repeats: int,
+    pooled: bool,
+    random_seed: int,
 ) -> list[str]:
     """The pieces of work. Whatever would fail in all of them is refused here, before any starts."""
     parts = folds.part_names(design, scheme, repeats)
-    planned = [fold for part in parts for fold in folds.folds_of(part, design, scheme, 0)]
+    planned = [fold for part in parts for fold in folds.folds_of(part, design, scheme, random_seed)]
     if all(fold.left_out for fold in planned):
         raise InputError(
             f"None of the {counted(len(planned), 'fold')} can be scored: "

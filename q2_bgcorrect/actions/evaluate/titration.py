@@ -1,22 +1,42 @@
 """Does a correction stop false biomarkers?"""
 
+from dataclasses import replace
 from functools import partial
 
 from qiime2 import Metadata
 from qiime2.plugin import Bool, List, Str
 
 from ...artifacts.biom_io import StoredTable
-from ...core.evaluate.titration import draw_samples, titrate, titration_memory
+from ...core.evaluate.titration import Draw, draw_samples, titrate, titration_memory
 from ...core.methods.recipe import UNCORRECTED, Recipe, require_heeded, with_baseline
 from ...core.runtime.errors import InputError
-from ...core.runtime.findings import note
-from ...core.study.columns import as_labels, control_mask
+from ...core.runtime.findings import Finding, note
+from ...core.study.columns import control_mask
 from ...core.study.design_checks import require_classes
+from ...core.study.roles import FOR_RECIPES
+from ...core.study.study import Study
 from ...reports.titration import titration_report
 from .. import examples, signatures
-from ..inputs import opened, read_diagnostic_design
+from ..inputs import opened, read_batches
 from ..registration import action
 from .lodo import DEFAULT_RECIPES
+
+
+def _draws(
+    study: Study, control: str, case: str | None, repeats: int, random_seed: int
+) -> tuple[list[Draw], list[Finding]]:
+    study.require_taking_part("phenotype", control, "control")
+    labels = require_classes(study.design.need("phenotype"))
+    is_control = control_mask(labels, control)
+    is_case = control_mask(labels, case) if case else ~is_control & labels.notna().to_numpy()
+    if (is_case & is_control).any():
+        raise InputError("`case` and `control` name the same level.")
+    draws, notes = draw_samples(study.design, is_case, is_control, repeats, random_seed)
+    sizes = {"controls": is_control.sum(), "cases": is_case.sum(), "unknown": labels.isna().sum()}
+    notes.append(note("cases-and-controls", column=labels.name, samples=len(labels), **sizes))
+    if (subjects := study.design.subjects) is not None:
+        notes.append(note("subjects-drawn-once", column=subjects.name))
+    return draws, notes
 
 
 @action(
@@ -54,37 +74,29 @@ def titration_curves(
     restore: bool = True,
     random_seed: int = 0,
     threads: int = 0,
+    subject: str = None,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
+    as_labels: list = None,
+    as_numbers: list = None,
 ) -> None:
     """Test one study's cases against its controls, while replacing more and more of those with
     another study's. Associations that appear come from the batch effect. A good correction adds
     few, and keeps those that the study shows by itself."""
-    design = read_diagnostic_design(
-        metadata,
-        table,
-        batch=batch,
-        phenotype=phenotype,
-        protect=protect,
-        replicates=replicates,
-        confounders=confounders,
-    )
-    labels = require_classes(as_labels(design.need("phenotype")))
-    is_control = control_mask(labels, control)
-    is_case = control_mask(labels, case) if case else ~is_control & labels.notna().to_numpy()
-    if (is_case & is_control).any():
-        raise InputError("`case` and `control` name the same level.")
-    draws, notes = draw_samples(design.need("batch"), is_case, is_control, repeats, random_seed)
-    sizes = {"controls": is_control.sum(), "cases": is_case.sum(), "unknown": labels.isna().sum()}
-    notes.append(note("cases-and-controls", column=labels.name, samples=len(labels), **sizes))
+    study = read_batches(table, locals(), replace(FOR_RECIPES, classes=True))
     names = with_baseline(recipes or DEFAULT_RECIPES)
     steps = [Recipe.named(name, control=control, random_seed=random_seed) for name in names]
-    require_heeded(steps, design)
+    require_heeded(steps, study.design)
     need = partial(titration_memory, recipes=steps, restore=restore)
-    with opened(table, "titration-curves", need, threads, design) as values:
-        found = titrate(values, design, steps, draws, restore)
+    with opened(table, "titration-curves", need, threads, study) as split:
+        design = split.design
+        draws, notes = _draws(split.study, control, case, repeats, random_seed)
+        found = titrate(split.table, design, steps, draws, restore)
+    protected = design.protect is not None and design.need("phenotype").name in design.protect
     notes += [
         note("given-labels", recipe=recipe.name)
         for recipe in steps
-        if recipe.uses_labels
-        or (recipe.protects and protect and labels.name in design.need("protect"))
+        if recipe.uses_labels or (recipe.protects and protected)
     ]
-    titration_report(found, notes).write(output_dir)
+    titration_report(found, split.study.findings() + notes).write(output_dir)

@@ -1,5 +1,7 @@
 """Ordinations that are adjusted for confounders, and distances within them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from q2_types.distance_matrix import DistanceMatrix
@@ -18,10 +20,12 @@ from ...core.numerics.gower import Gower
 from ...core.runtime.errors import InputError, counted
 from ...core.runtime.parallel import using_threads
 from ...core.runtime.resources import require_memory
-from ...core.study.design import Design
+from ...core.study.matching import Samples
+from ...core.study.roles import Roles
+from ...core.study.study import Study
 from ...core.study.table import Scale, Table
+from ...reports.findings import sentences
 from .. import examples, signatures
-from ..inputs import read_design, read_samples
 from ..registration import action
 
 DISTANCES_INPUT = (DistanceMatrix, "Any distances, such as Bray-Curtis or UniFrac.")
@@ -29,12 +33,12 @@ N_COMPONENTS = (signatures.POSITIVE_INT, "How many axes to find.")
 PCOA_OUTPUT = (PCoAResults, "The adjusted coordinates, for Emperor.")
 
 
-def _fitted_positions(metadata: Metadata, sample_ids: pd.Index, where: str | None) -> np.ndarray:
-    chosen = np.flatnonzero(sample_ids.isin(metadata.get_ids(where)))
-    if len(chosen) < 3:
+def _fitted_mask(metadata: Metadata, sample_ids: pd.Index, where: str | None) -> np.ndarray:
+    chosen = sample_ids.isin(metadata.get_ids(where)) | (where is None)
+    if chosen.sum() < 3:
         cause = f"`fit_where` ({where}) picks" if where else "The matrix has"
         raise InputError(
-            f"{cause} {counted(len(chosen), 'sample')}, and a fit needs at least 3."
+            f"{cause} {counted(chosen.sum(), 'sample')}, and a fit needs at least 3."
             + (" Values must match in letter case, as in [study]='A'." if where else "")
         )
     return chosen
@@ -101,15 +105,21 @@ def ac_pcoa(
     bandwidth: float = None,
     exact: bool = False,
     threads: int = 0,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
+    as_labels: list = None,
+    as_numbers: list = None,
 ) -> tuple[OrdinationResults, pd.DataFrame]:
     """Find the axes that keep the most of the distances while following the confounders the least.
-    Biology that goes with a confounder is lost with it, so run check-design first."""
-    ids = distance_matrix.sample_ids
-    samples = read_samples(metadata, ids)
-    fitted = _fitted_positions(metadata, ids, fit_where)
-    known = Design.from_metadata(
-        samples, ids[fitted], confounders=confounders, replicates=replicates
-    )
+    Biology that goes with a confounder is lost with it, so run check-design first. Blanks and
+    standards take no part in the fit, and are projected."""
+    roles, ids = Roles.among(locals()), distance_matrix.sample_ids
+    if design == kernels.AS_GIVEN:
+        roles = replace(roles, as_numbers=[*roles.as_numbers, *confounders])
+    among = _fitted_mask(metadata, ids, fit_where)
+    study = Study.read(metadata.to_dataframe(), Samples(ids), roles, among=among)
+    fitted, known = study.rows, study.design
     with using_threads(threads):
         penalised = kernels.confounder_kernel(
             known.need("confounders"), known.replicates, design, kernel, bandwidth
@@ -129,6 +139,7 @@ def ac_pcoa(
             "proportion_explained": squares / gower.trace,
             "fitted_samples": len(fitted),
             "solver_error": axes.error,
+            "reading": " ".join(sentences(study.findings())),
         }
     )
     return pcoa, summary.assign(bandwidth=penalised.bandwidth) if penalised.bandwidth else summary
@@ -149,18 +160,22 @@ def a_pcoa(
     confounders: list,
     n_components: int = 3,
     threads: int = 0,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
+    as_labels: list = None,
+    as_numbers: list = None,
 ) -> OrdinationResults:
     """Regress the confounders and an intercept out of the distances, and ordinate the residuals.
     Every axis is uncorrelated with the confounders. Unlike ac-pcoa, it cannot place new
-    samples."""
-    design = read_design(metadata, distance_matrix, confounders=confounders)
+    samples, so blanks and standards are left out."""
+    roles, ids = Roles.among(locals()), distance_matrix.sample_ids
+    study = Study.read(metadata.to_dataframe(), Samples(ids), roles)
     with using_threads(threads):
-        gower = Gower.of(distance_matrix.values)
-        coordinates = residual_axes(gower, design.need("confounders"), n_components)
+        gower = Gower.of(distance_matrix.values, study.rows if len(study.aside) else None)
+        coordinates = residual_axes(gower, study.design.need("confounders"), n_components)
     squares = np.square(coordinates).sum(axis=0)
-    return ordination(
-        "aPCoA", distance_matrix.sample_ids, coordinates, squares, squares / gower.trace
-    )
+    return ordination("aPCoA", study.sample_ids, coordinates, squares, squares / gower.trace)
 
 
 @action(

@@ -1,8 +1,8 @@
 """Ordinations side by side, with the criteria of Wang et al. 2022."""
 
+from dataclasses import replace
 from functools import reduce
 
-import pandas as pd
 from q2_types.ordination import PCoAResults
 from qiime2 import Metadata
 from qiime2.plugin import List, Str
@@ -12,11 +12,13 @@ from ...artifacts.ordinations import leading_axes
 from ...core.evaluate.ordination_criteria import ordination_criteria
 from ...core.runtime.errors import InputError, counted
 from ...core.runtime.parallel import using_threads
-from ...core.study.columns import as_labels, diagnostic_column, usable_columns
 from ...core.study.design_checks import require_classes
+from ...core.study.matching import Samples
+from ...core.study.roles import FOR_DIAGNOSTICS, Roles
+from ...core.study.scan import usable_columns
+from ...core.study.study import Study
 from ...reports.ordinations import ordinations_report
 from .. import examples, signatures
-from ..inputs import read_samples
 from ..registration import action
 
 MOST_AXES_JUDGED = 3
@@ -54,10 +56,17 @@ def ordination_report(
     n_components: int = None,
     random_seed: int = 0,
     threads: int = 0,
+    subject: str = None,
+    sample_type: str = None,
+    blanks: list = None,
+    standards: list = None,
+    as_labels: list = None,
+    as_numbers: list = None,
 ) -> None:
     """Plot ordinations side by side, coloured by any column. Judge each by how well it separates
     the phenotype (ANOSIM, k-means and a random forest) and how closely its axes follow the
     confounders."""
+    roles = Roles.among(locals())
     labels = labels or [f"Ordination {number + 1}" for number in range(len(ordinations))]
     if len(set(labels)) != len(labels) or len(labels) != len(ordinations):
         raise InputError(f"`labels` needs {counted(len(ordinations), 'different name')}.")
@@ -72,23 +81,19 @@ def ordination_report(
     if len(shared) < 3:
         raise InputError(f"The ordinations share only {counted(len(shared), 'sample')}.")
 
-    samples = read_samples(metadata, shared)
-    groups = None
+    demands = replace(FOR_DIAGNOSTICS, classes=True)
+    study = Study.read(metadata.to_dataframe(), Samples(shared), roles, demands)
     if phenotype is not None:
-        groups = require_classes(diagnostic_column(samples, phenotype, as_labels))
-    columns = [diagnostic_column(samples, name) for name in confounders or ()]
-    unwanted = pd.DataFrame({column.name: column for column in columns}, shared)
+        require_classes(study.design.need("phenotype"))
     with using_threads(threads):
         criteria = {
             label: ordination_criteria(
-                axes.loc[shared].iloc[:, :n_components], groups, unwanted, random_seed
+                axes.loc[study.sample_ids].iloc[:, :n_components], study.design, random_seed
             )
             for label, axes in shown.items()
         }
     explained = {
         label: pcoa.proportion_explained for label, pcoa in zip(labels, ordinations, strict=True)
     }
-    offered, notes = usable_columns(samples, [*([] if groups is None else [groups]), *columns])
-    ordinations_report(shown, explained, criteria, offered, notes, groups, unwanted).write(
-        output_dir
-    )
+    offered, notes = usable_columns(study)
+    ordinations_report(shown, explained, criteria, offered, notes, study.design).write(output_dir)

@@ -27,7 +27,7 @@ from ..registration import action
 )
 def log_cpm(table: StoredTable, prior_count: float = 2.0, threads: int = 0) -> Table:
     """Take log2 of counts per million, as edgeR does, with each sample's total as its size."""
-    return apply_step(LogCpm(prior_count), table, None, threads)
+    return apply_step(LogCpm(prior_count), table, threads)
 
 
 @action(
@@ -41,4 +41,4 @@ def log_cpm(table: StoredTable, prior_count: float = 2.0, threads: int = 0) -> T
 def vst(table: StoredTable, threads: int = 0) -> Table:
     """Put counts on a log2-like scale on which variance does not follow the mean, as DESeq2 does.
     Size factors come from non-zero counts, so sparse tables need no pseudocount."""
-    return apply_step(Vst(), table, None, threads)
+    return apply_step(Vst(), table, threads)

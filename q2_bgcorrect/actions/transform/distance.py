@@ -32,5 +32,5 @@ from ..registration import action
 def distance(table: StoredTable, metric: str = "euclidean", threads: int = 0) -> Distances:
     """Compute distances on the values as they are. Counts are not rarefied or scaled, so give
     proportions or rarefied counts where sequencing depth varies."""
-    with opened(table, "distance", partial(distance_memory, metric=metric), threads) as values:
-        return distances(values, metric)
+    with opened(table, "distance", partial(distance_memory, metric=metric), threads) as split:
+        return distances(split.table, metric)

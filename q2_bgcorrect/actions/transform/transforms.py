@@ -12,6 +12,7 @@ from ...core.methods.step import Transform
 from ...core.methods.transforms.log_ratio import Clr
 from ...core.runtime.errors import InputError
 from ...core.runtime.parallel import using_threads
+from ...core.study.checks import require_no_empty_samples
 from ...core.study.size import Size
 from ...core.study.table import Scale, Table
 from .. import examples, signatures
@@ -50,7 +51,7 @@ CORRECTED_INPUT = (signatures.LOG_SCALE, "Log-scale values, usually corrected.")
 def clr(table: StoredTable, pseudocount: float = None, threads: int = 0) -> Table:
     """Take the natural logarithm of each sample's proportions, and subtract its mean. This turns
     the multiplicative bias of a protocol into a shift that linear corrections can remove."""
-    return apply_step(Clr(pseudocount), table, None, threads)
+    return apply_step(Clr(pseudocount), table, threads)
 
 
 def _named(transform: str | None, pseudocount: float | None) -> Transform | None:
@@ -73,8 +74,9 @@ def _way_back(
         copies = 4 * reference.size.sparse * size.features / max(table.size.features, 1)
         return copies + size.dense * (0 if keep_zeros else 1.5)
 
-    with opened(table, "The way back", need, threads, beside=[reference]) as logs:
-        return undo_transform(logs, read_table(reference), named, scale, keep_zeros)
+    with opened(table, "The way back", need, threads, beside=[reference]) as split:
+        original = require_no_empty_samples(read_table(reference))
+        return undo_transform(split.table, original, named, scale, keep_zeros)
 
 
 @action(
@@ -96,7 +98,7 @@ def _way_back(
     outputs={
         "restored_table": (
             signatures.COUNTS,
-            "Whole counts, with the reference's zeros and sample totals.",
+            "Counts with the reference's zeros and sample totals. They are whole if its are.",
         )
     },
     cite=["briscoe2022"],

@@ -10,9 +10,13 @@ from ..runtime.errors import InputError
 from ..runtime.findings import Finding, note, warning
 from ..runtime.progress import announce
 from ..study.design import Design
+from ..study.split import Split
+from ..study.study import STANDARD
 from ..study.table import Table
+from .agreement import RepeatedControls
 from .changes import feature_changes
 from .design_check import DesignCheck
+from .factors import FactorEffect
 from .false_signal import check_protection
 from .scorecard import Row, Scorer, protection_scores
 from .variance import Effects, measured_rows
@@ -28,6 +32,9 @@ class Audit:
     after: Verdict
     ordinations: dict[str, dict[str, pd.DataFrame]]  # By distance, then before and after.
     changes: pd.DataFrame
+    factors_after: list[FactorEffect]
+    agreement: pd.DataFrame  # See `RepeatedControls.frame`.
+    unshared_after: dict[str, float]  # The shares now held by the features that the check names.
 
 
 def _axes(effects: Effects, distance: str) -> pd.DataFrame:
@@ -38,12 +45,21 @@ def _axes(effects: Effects, distance: str) -> pd.DataFrame:
     return pd.DataFrame(axes, effects.sample_ids, names)
 
 
+def _unshared_after(check: DesignCheck, corrected: Table) -> dict[str, float]:
+    if check.unshared is None:
+        return {}
+    names = list(check.unshared.figures["largest"])
+    batch = corrected.take((check.batch == check.unshared.figures["batch"]).to_numpy())
+    shares = batch.detections.closed().means()[corrected.feature_ids.get_indexer(names)]
+    return dict(zip(names, shares, strict=True))
+
+
 def audit_correction(
-    table: Table, corrected: Table, design: Design, random_seed: int, protected: bool = False
+    original: Split, result: Split, random_seed: int, protected: bool = False
 ) -> Audit:
     """A `protected` correction would change with shuffled labels, so those are not tried here."""
     announce("Measuring the batch effect before the correction")
-    scorer = Scorer(table, design, random_seed)
+    scorer, corrected = Scorer(original, random_seed), result.table
 
     def false_signal(part: Table) -> Row:
         return {} if protected else scorer.false_signal(None, part)
@@ -58,7 +74,16 @@ def audit_correction(
         for distance in effects.gowers
     }
     first, second = (Verdict.of(pd.Series(before), pd.Series(row)) for row in (before, after))
-    return Audit(scorer.check, first, second, ordinations, feature_changes(table, corrected))
+    return Audit(
+        scorer.check,
+        first,
+        second,
+        ordinations,
+        feature_changes(original.table, corrected),
+        effects.factors,
+        RepeatedControls(original).frame(result),
+        _unshared_after(scorer.check, corrected),
+    )
 
 
 def audit_protection(
@@ -78,3 +103,11 @@ def audit_protection(
     rates = {check.column: check.protected.rate for check in checks}
     problem = manufactured_signal(pd.Series(protection_scores(checks)))
     return [*found, problem or note("protection-checked", rates=rates)]
+
+
+def audit_standards(recipe: Recipe, split: Split) -> list[Finding]:
+    """The standards took no part in the fit, so they test it."""
+    if STANDARD not in set(split.study.aside):
+        return []
+    found = RepeatedControls(split).if_corrected(recipe)
+    return [note("standards-if-corrected", distances=found)] if found else []

@@ -1,4 +1,4 @@
-"""Whether there is a batch effect, and whether it can be told apart from the phenotype."""
+"""Whether there is a batch effect, and whether it can be told apart from the biology."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -6,17 +6,32 @@ from enum import Enum
 import numpy as np
 import pandas as pd
 
-from ..runtime.findings import Finding, note, warning
-from ..study.checks import detections_by_batch, disjoint_batches, feature_overlap
-from ..study.confounding import Confounding
+from ..runtime.errors import InputError
+from ..runtime.findings import Finding, Severity, note, warning
+from ..study.columns import is_labels
+from ..study.confounding import Confounding, inseparable, require_told_apart
 from ..study.design import Design
 from ..study.encoding import codes
+from ..study.overlap import (
+    detections_by_batch,
+    disjoint_batches,
+    disjoint_message,
+    feature_overlap,
+    unshared_features,
+)
+from ..study.scan import determined_columns
+from ..study.split import Split
+from ..study.study import Study
 from ..study.table import Table
+from .factors import FactorEffect
+from .permutation import SIGNIFICANT
 from .variance import Effects
 
-INSEPARABLE = 0.05  # A contrast with less than this share of its variance within batches is lost.
 UNEVEN_DEPTH = 3
-FEWEST_TO_RULE_OUT = 20  # Samples. With fewer, no sign of a batch effect means little.
+FEWEST_TO_RULE_OUT = 20  # Independent samples. With fewer, no sign of an effect means little.
+# An effect is worth correcting from this R-squared beyond chance, or from half the phenotype's.
+WORTH_CORRECTING = 0.01
+EASILY_NAMED = 0.5  # The share of the way from chance to certainty, of a forest's accuracy.
 
 
 class Advice(Enum):
@@ -24,14 +39,27 @@ class Advice(Enum):
 
     DISJOINT = "advice-disjoint"
     CONFOUNDED = "advice-confounded"
+    UNSHARED = "advice-unshared"
     NO_EFFECT = "advice-no-effect"
+    NEGLIGIBLE = "advice-negligible"
     TOO_FEW = "advice-too-few"
     MODEL = "advice-model"
     CORRECT = "advice-correct"
 
     @property
     def finding(self) -> Finding:
-        return (note if self in (Advice.CORRECT, Advice.NO_EFFECT) else warning)(self.value)
+        calm = self in (Advice.CORRECT, Advice.NO_EFFECT, Advice.NEGLIGIBLE)
+        return (note if calm else warning)(self.value)
+
+
+class Standing(Enum):
+    """Of one technical factor."""
+
+    WORTH_CORRECTING = "worth correcting"
+    NEGLIGIBLE = "detectable, but negligible"
+    AS_ITS_PARTS = "no larger than that of a factor within it"
+    UNDETECTED = "not detectable"
+    UNTESTED = "too few independent samples to test"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +67,17 @@ class DesignCheck:
     batch: pd.Series
     phenotype: pd.Series | None
     effects: Effects
-    confounding: Confounding | None
+    standings: dict[str, Standing]  # By factor.
+    confounding: Confounding | None  # Of the phenotype with the batch.
+    unbalanced: list[str]  # The factors whose levels differ much in their phenotypes.
     per_sample: pd.DataFrame  # Richness and, where known, depth.
     per_batch: pd.DataFrame
     overlap: pd.DataFrame
     disjoint: Finding | None
+    inseparable: Finding | None
+    unshared: Finding | None
+    determined: list[Finding]
+    reading: list[Finding]  # How the metadata was read, and which samples were set aside.
 
     @property
     def uneven_depth(self) -> Finding | None:
@@ -54,19 +88,63 @@ class DesignCheck:
         return note("uneven-depth", ratio=depths.max() / depths.min(), **ends)
 
     @property
+    def findings(self) -> list[Finding]:
+        """Everything that any report on this study must say."""
+        found = [self.disjoint, self.inseparable, self.unshared, *self.determined, *self.reading]
+        return [finding for finding in found if finding]
+
+    @property
     def advice(self) -> Advice:
+        standings = set(self.standings.values())
         if self.disjoint:
             return Advice.DISJOINT
-        if self.confounding and self.confounding.worst_share < INSEPARABLE:
+        if self.inseparable:
             return Advice.CONFOUNDED
-        if not self.effects.batch_is_detectable:
-            enough = self.effects.accuracy.n_samples >= FEWEST_TO_RULE_OUT
-            return Advice.NO_EFFECT if enough else Advice.TOO_FEW
-        return Advice.MODEL if self.confounding and self.confounding.unbalanced else Advice.CORRECT
+        if self.unshared and self.unshared.severity is Severity.WARNING:
+            return Advice.UNSHARED
+        if standings & {Standing.WORTH_CORRECTING, Standing.NEGLIGIBLE} and self.unbalanced:
+            return Advice.MODEL
+        if Standing.WORTH_CORRECTING in standings:
+            return Advice.CORRECT
+        if Standing.UNTESTED in standings:
+            return Advice.TOO_FEW
+        return Advice.NEGLIGIBLE if Standing.NEGLIGIBLE in standings else Advice.NO_EFFECT
 
 
-def check_design(table: Table, design: Design, effects: Effects) -> DesignCheck:
-    batch, phenotype = design.need("batch"), design.phenotype
+def _standings(effects: Effects) -> dict[str, Standing]:
+    biology = [t.value - t.chance for t in effects.phenotype.values() if t.p_value < SIGNIFICANT]
+    least = min(WORTH_CORRECTING, max(biology, default=1) / 2)
+
+    def standing(factor: FactorEffect) -> Standing:
+        if factor.detected:
+            return Standing.WORTH_CORRECTING if factor.excess >= least else Standing.NEGLIGIBLE
+        if any(other.detected for other in effects.factors if other.name in factor.holds):
+            return Standing.AS_ITS_PARTS
+        enough = factor.tested and factor.n_units >= FEWEST_TO_RULE_OUT
+        return Standing.UNDETECTED if enough else Standing.UNTESTED
+
+    standings, forest = {f.name: standing(f) for f in effects.factors}, effects.accuracy
+    # A forest sees what sums of squares miss, but may name the batch by another factor.
+    explained = any(factor.detected for factor in effects.factors[1:])
+    if forest.above_chance and effects.batch.tested and (effects.batch.detected or not explained):
+        if forest.value - forest.chance >= EASILY_NAMED * (1 - forest.chance):
+            standings[effects.batch.name] = Standing.WORTH_CORRECTING
+        elif not effects.batch.detected:
+            standings[effects.batch.name] = Standing.NEGLIGIBLE
+    return standings
+
+
+def _confoundings(design: Design) -> dict[str, Confounding]:
+    if design.phenotype is None:
+        return {}
+    return {
+        factor.name: Confounding.of(design.filled(factor), design.phenotype, design.subjects)
+        for factor in filter(is_labels, design.technical)
+    }
+
+
+def check_design(table: Table, study: Study, effects: Effects) -> DesignCheck:
+    design, batch = study.design, study.design.need("batch")
     levels, detections = batch.cat.categories, detections_by_batch(table, batch)
     per_sample = pd.DataFrame({"richness": table.detections.lengths}, batch.index)
     if table.depths is not None:
@@ -80,13 +158,31 @@ def check_design(table: Table, design: Design, effects: Effects) -> DesignCheck:
         np.flatnonzero(spread == 1)
     ).lengths
     per_batch["features in every batch"] = (spread == len(levels)).sum()
+    confoundings, disjoint = _confoundings(design), disjoint_batches(overlap, batch)
     return DesignCheck(
-        batch,
-        phenotype,
-        effects,
-        None if phenotype is None else Confounding.of(batch, phenotype),
-        per_sample,
-        per_batch,
-        pd.DataFrame(overlap, levels, levels),
-        disjoint_batches(overlap, batch),
+        batch=batch,
+        phenotype=design.phenotype,
+        effects=effects,
+        standings=_standings(effects),
+        confounding=confoundings.get(batch.name),
+        unbalanced=[name for name, found in confoundings.items() if found.unbalanced],
+        per_sample=per_sample,
+        per_batch=per_batch,
+        overlap=pd.DataFrame(overlap, levels, levels),
+        disjoint=disjoint,
+        inseparable=inseparable(design),
+        unshared=None if disjoint else unshared_features(table, design, detections),
+        determined=determined_columns(study),
+        reading=study.findings(),
     )
+
+
+def limits_of_correction(split: Split) -> list[Finding]:
+    """Refuse a study whose corrected table should not be used, and say what qualifies any other."""
+    design, batch = split.design, split.design.need("batch")
+    require_told_apart(design)
+    detections = detections_by_batch(split.table, batch)
+    if disjoint := disjoint_batches(feature_overlap(detections), batch):
+        raise InputError(disjoint_message(**disjoint.figures))
+    found = [unshared_features(split.table, design, detections), *determined_columns(split.study)]
+    return [finding for finding in found if finding]

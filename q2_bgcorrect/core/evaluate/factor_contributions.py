@@ -11,8 +11,10 @@ from ..numerics.negative_binomial.glm import Model
 from ..runtime.errors import InputError, name_some
 from ..runtime.findings import Finding, warning
 from ..runtime.progress import Progress
-from ..study.association import Associations, associations, related_columns
+from ..study.association import Associations, associations
 from ..study.encoding import independent_columns
+from ..study.scan import usable_columns
+from ..study.study import Study
 from ..study.subsample import MOST_SAMPLES, seeded_rows
 from ..study.table import Table
 
@@ -107,15 +109,14 @@ class FactorSurvey:
 def survey_factors(
     table: Table,
     factors: pd.DataFrame,
-    samples: pd.DataFrame,
-    groups: pd.Series | None,
+    study: Study,
     taxa: pd.Series | None,
     n_affected: int,
     random_seed: int,
 ) -> FactorSurvey:
     contributions = factor_contributions(table, factors, random_seed)
-    columns, notes = related_columns(samples, [] if groups is None else [groups], table.depths)
-    found = associations(factors, columns)
+    (columns, notes), groups = usable_columns(study, table.depths), study.design.replicates
+    found = associations(factors, columns, study.design.groupings)
     excess, biological = found.excess_r_squared, None
     if groups is not None and len(risky := excess.index[excess[groups.name] > FOLLOWS_GROUPS]):
         biological = warning("factors-hold-biology", factors=list(risky))

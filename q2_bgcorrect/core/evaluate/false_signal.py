@@ -1,6 +1,7 @@
 """What a correction makes appear when the phenotype is shuffled within batches.
 
-Shuffling keeps each batch's make-up and removes every true effect, so any association is false.
+Shuffling keeps each batch's make-up and each subject's repeats, and removes every true effect, so
+any association is false.
 """
 
 from collections.abc import Iterator
@@ -11,19 +12,20 @@ import numpy as np
 import pandas as pd
 
 from ..methods.recipe import Recipe
-from ..study.columns import prune
 from ..study.design import Design
-from ..study.encoding import members
+from ..study.exchange import groupings_beside, shuffled_rows, strata_of
 from ..study.table import Table
 from .rank_tests import FALSE_DISCOVERY_RATE, TESTED_PREVALENCE, RankTest, discoveries
 
-SHUFFLES = 5
+SHUFFLES = 40
+PROTECTED_SHUFFLES = 5  # Each of these needs a correction of its own.
 
 
 @dataclass(frozen=True)
 class FalseSignal:
     associations: float
     rate: float  # The share of features with p < 0.05.
+    error: float  # Its standard error over the shuffles.
 
 
 class AssociationTests:
@@ -34,14 +36,20 @@ class AssociationTests:
         self.phenotype = design.need("phenotype")
         self.known = np.flatnonzero(self.phenotype.notna())
         self.common = np.flatnonzero(table.prevalences >= TESTED_PREVALENCE)
-        self.batch = prune(design.need("batch").iloc[self.known])
+        known = design.take(self.known)
+        phenotype, technical = known.need("phenotype"), list(map(known.filled, known.technical))
+        groupings = groupings_beside(phenotype, known.groupings)
+        self.pooled, self.within = (strata_of(phenotype, groupings, by) for by in ([], technical))
         self._pooled_test = lru_cache(1)(self._test)  # Each table is asked about twice in a row.
         # Those that hold within the uncorrected batches, so that no batch effect made them.
-        self.trusted = self._found(self._test(table, self.batch))
+        self.trusted = self._found(RankTest(self._values(table), self.within, technical))
 
-    def _test(self, table: Table, strata: pd.Series | None = None) -> RankTest:
+    def _values(self, table: Table) -> np.ndarray:
         values = table.proportions().values.take(self.known).take_features(self.common).dense()
-        return RankTest(values.astype(np.float32).astype(float), strata)
+        return values.astype(np.float32).astype(float)
+
+    def _test(self, table: Table) -> RankTest:
+        return RankTest(self._values(table), self.pooled)
 
     def _found(self, test: RankTest) -> np.ndarray:
         return discoveries(test.p_values(self.phenotype.iloc[self.known]))
@@ -50,25 +58,24 @@ class AssociationTests:
         """How many trusted associations a test of the pooled, corrected samples finds."""
         return int((self._found(self._pooled_test(corrected)) & self.trusted).sum())
 
-    def _shuffles(self) -> Iterator[pd.Series]:
-        rng = np.random.default_rng(self.random_seed)
-        for _ in range(SHUFFLES):
-            order = np.arange(len(self.phenotype))
-            for rows in members(self.batch).values():
-                order[self.known[rows]] = rng.permutation(self.known[rows])
+    def _shuffles(self, count: int) -> Iterator[pd.Series]:
+        rng, order = np.random.default_rng(self.random_seed), np.arange(len(self.phenotype))
+        for sources in shuffled_rows(self.within, len(self.known), count, rng):
+            order[self.known] = self.known[sources]
             yield self.phenotype.iloc[order].set_axis(self.phenotype.index)
 
     def _summary(self, tests: list[tuple[RankTest, pd.Series]]) -> FalseSignal:
         if not len(self.common):
-            return FalseSignal(np.nan, np.nan)
+            return FalseSignal(np.nan, np.nan, np.nan)
         p = np.array([test.p_values(shuffled.iloc[self.known]) for test, shuffled in tests])
         found = np.mean([discoveries(row).sum() for row in p])
-        return FalseSignal(float(found), float((p < FALSE_DISCOVERY_RATE).mean()))
+        rates = pd.Series((p < FALSE_DISCOVERY_RATE).mean(axis=1))
+        return FalseSignal(float(found), rates.mean(), rates.sem())
 
     def false_signal(self, corrected: Table) -> FalseSignal:
         """Of a correction that did not see the phenotype, and so would not change."""
         test = self._pooled_test(corrected)
-        return self._summary([(test, shuffled) for shuffled in self._shuffles()])
+        return self._summary([(test, shuffled) for shuffled in self._shuffles(SHUFFLES)])
 
     def protected_false_signal(self, recipe: Recipe) -> tuple[FalseSignal, FalseSignal | None]:
         """Correct again with each shuffle protected; and without the phenotype, if that can be."""
@@ -80,7 +87,7 @@ class AssociationTests:
 
         tests = [
             (self._test(corrected(protect.assign(**{name: shuffled}))), shuffled)
-            for shuffled in self._shuffles()
+            for shuffled in self._shuffles(PROTECTED_SHUFFLES)
         ]
         others = protect.drop(columns=name)
         blind = None if recipe.uses_labels and not others.size else corrected(others)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ..runtime.errors import InputError
 from ..runtime.findings import Finding, note, warning
+from ..runtime.seeds import derived_seed
 from ..study.columns import find_level, is_labels
 from ..study.design import Design
 from ..study.encoding import codes
@@ -29,7 +30,7 @@ class Fold:
 def _fold(name: str, held_out: np.ndarray, design: Design) -> Fold:
     phenotype, batch = design.need("phenotype"), design.need("batch")
     training, shared = ~held_out, np.zeros(len(held_out), bool)
-    if (subjects := design.replicates) is not None:
+    if (subjects := design.subjects) is not None:
         shared = training & subjects.isin(subjects[held_out]).to_numpy()
         training &= ~shared
     sizes = np.bincount(codes(batch), training)
@@ -65,5 +66,6 @@ def folds_of(part: str, design: Design, scheme: str, random_seed: int) -> list[F
     if not part.isdecimal():
         raise InputError(f"For cross-validation, `part` is a repeat's number, and not '{part}'.")
     strata = codes(batch) * len(batch) + (codes(phenotype) if is_labels(phenotype) else 0)
-    dealt = deal(pd.Index(batch.index), strata, N_FOLDS, random_seed + int(part), design.replicates)
+    seed = derived_seed(random_seed, int(part))
+    dealt = deal(pd.Index(batch.index), strata, N_FOLDS, seed, design.subjects)
     return [_fold(f"repeat {part}, fold {n + 1}", dealt == n, design) for n in range(N_FOLDS)]

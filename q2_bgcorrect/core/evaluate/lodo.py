@@ -14,7 +14,6 @@ from ..runtime.errors import InputError
 from ..runtime.findings import Finding, warning
 from ..study.columns import is_labels
 from ..study.design import Design
-from ..study.encoding import centred_basis
 from ..study.size import Size
 from ..study.table import Scale, Table
 from .folds import Fold
@@ -57,19 +56,6 @@ def prediction_memory(size: Size, recipe: Recipe, protocol: Protocol) -> float:
     if protocol.model in (LASSO, EXTRA_TREES):
         model += 3 * (training.dense + size.largest_batch * size.dense)
     return 2 * size.sparse + max(recipe.memory(size, restored), model + 48 * training.samples**2)
-
-
-def require_phenotype_hidden(design: Design) -> None:
-    """Held-out samples keep their confounders, so those must not spell out the phenotype."""
-    if design.confounders is None:
-        return
-    phenotype = design.need("phenotype")
-    given, targets = centred_basis(design.confounders), centred_basis(phenotype.to_frame())
-    if given.size and np.linalg.svd(given.T @ targets, compute_uv=False).max() > 1 - 1e-6:
-        raise InputError(
-            f"The confounders determine '{phenotype.name}', so they would leak the held-out "
-            "labels. Leave such columns out of `confounders`."
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,4 +172,6 @@ def predict_fold(
         frame = frame.join(by_class.add_prefix(SCORE_PREFIX))
     else:
         frame["true"], frame["predicted"] = phenotype.to_numpy(float)[tested], scores[:, 0]
+    if design.subjects is not None:
+        frame["subject"] = design.subjects.iloc[tested].str.strip().to_numpy(object)
     return FoldResult(frame, chosen)

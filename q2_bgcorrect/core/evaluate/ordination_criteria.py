@@ -7,6 +7,7 @@ import pandas as pd
 
 from ..numerics.distances import euclidean
 from ..study.columns import is_labels, prune
+from ..study.design import Design
 from ..study.encoding import codes, explained_squares
 from ..study.subsample import labelled_rows
 from ..study.table import Scale, Table
@@ -46,26 +47,25 @@ def _joint_r_squared(axes: pd.DataFrame, variables: pd.DataFrame) -> pd.Series:
     return explained / np.square(axes[known] - axes[known].mean()).sum()
 
 
-def ordination_criteria(
-    axes: pd.DataFrame, phenotype: pd.Series | None, confounders: pd.DataFrame, random_seed: int
-) -> Criteria:
+def ordination_criteria(axes: pd.DataFrame, design: Design, random_seed: int) -> Criteria:
     """Each column uses the samples that have a value in it."""
     # Trees take gaps under 1e-7 for ties, so the distances' units must not reach them.
     table = Table.from_frame(axes / (axes.to_numpy().std() or 1.0), Scale.UNCONSTRAINED)
-    separation = None
+    separation, phenotype, groupings = None, design.phenotype, design.groupings
+    confounders = pd.DataFrame() if design.confounders is None else design.confounders
     if phenotype is not None:
         rows = labelled_rows(phenotype, random_seed)
         labels, points = prune(phenotype.iloc[rows]), table.values.take(rows)
         separation = Separation(
-            anosim(euclidean(points), labels, random_seed),
+            anosim(euclidean(points), labels, random_seed, design.take(rows).groupings),
             kmeans_nmi(points.dense(), codes(labels), random_seed),
-            batch_accuracy(table, phenotype, random_seed),
+            batch_accuracy(table, phenotype, random_seed, groupings),
         )
     shares = {name: _joint_r_squared(axes, confounders[[name]]) for name in confounders}
     if len(shares) > 1:
         shares[" + ".join(shares)] = _joint_r_squared(axes, confounders)
     accuracies = {
-        name: batch_accuracy(table, column, random_seed)
+        name: batch_accuracy(table, column, random_seed, groupings)
         for name, column in confounders.items()
         if is_labels(column) and column.nunique() <= MOST_CLASSES
     }

@@ -1,5 +1,6 @@
 """What a table's top principal components follow (Briscoe et al. 2022, Figs 1 and 2)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -9,13 +10,15 @@ from ..numerics.centred import Centred
 from ..numerics.pca import principal_components
 from ..runtime.errors import InputError
 from ..runtime.findings import Finding
-from ..study.association import Associations, associations, related_columns
-from ..study.checks import detections_by_batch, disjoint_batches, feature_overlap
+from ..study.association import Associations, associations
 from ..study.columns import is_labels
+from ..study.overlap import detections_by_batch, disjoint_batches, feature_overlap
+from ..study.scan import usable_columns
 from ..study.size import Size, components_memory
+from ..study.study import Study
 from ..study.subsample import MOST_SAMPLES
 from ..study.table import ABUNDANCES, Table
-from .batch_accuracy import MOST_CLASSES, Accuracy, accuracy_margin, batch_accuracy
+from .batch_accuracy import MOST_CLASSES, Accuracy, batch_accuracy
 from .rank_tests import signed_rank_p
 
 TOLERANCE = 1e-7
@@ -42,13 +45,17 @@ def on_log_scale(table: Table) -> Table:
     return Clr().fit_transform(table) if table.scale in ABUNDANCES else table
 
 
-def pc_profile(table: Table, metadata: pd.DataFrame, n_components: int) -> PcProfile:
+def pc_profile(
+    table: Table, metadata: pd.DataFrame, n_components: int, groupings: Sequence[pd.Series] = ()
+) -> PcProfile:
     components = principal_components(Centred.of(table.values), n_components, TOLERANCE)
     if not len(components.variances):
         raise InputError("All samples are alike, so the table has no principal components.")
     names = pd.Index([f"PC{n}" for n in range(1, len(components.variances) + 1)], name="pc")
     scores = pd.DataFrame(components.scores, table.sample_ids.rename("sample-id"), names)
-    return PcProfile(scores, pd.Series(components.explained, names), associations(scores, metadata))
+    return PcProfile(
+        scores, pd.Series(components.explained, names), associations(scores, metadata, groupings)
+    )
 
 
 def paired_change(before: PcProfile, after: PcProfile) -> tuple[float, float, float]:
@@ -76,7 +83,7 @@ class Survey:
     def easier_to_name(self) -> bool:
         """Whether the forest names the leading column better in the second table."""
         first, second = self.accuracies
-        return second.value > max(first.value, first.chance) + accuracy_margin(first.n_samples)
+        return second.value > max(first.value, first.chance) + first.margin
 
 
 def survey_memory(size: Size) -> float:
@@ -86,9 +93,10 @@ def survey_memory(size: Size) -> float:
 
 
 def survey_components(
-    tables: list[Table], metadata: pd.DataFrame, n_components: int, clr: bool, random_seed: int
+    tables: list[Table], study: Study, n_components: int, clr: bool, random_seed: int
 ) -> Survey:
-    columns, notes = related_columns(metadata, (), tables[0].depths)
+    columns, notes = usable_columns(study, tables[0].depths)
+    groupings = study.design.groupings
     if columns.empty or len(columns) < 3:
         raise InputError(
             "There is nothing to correlate: that needs three or more samples, and a metadata "
@@ -102,7 +110,7 @@ def survey_components(
             title, table = "CLR of the abundances", on_log_scale(table)
         else:
             title, table = "proportions", table.proportions()
-        profiles[prefix + title] = pc_profile(table, columns, n_components)
+        profiles[prefix + title] = pc_profile(table, columns, n_components, groupings)
 
     leading = columns[next(iter(profiles.values())).variance_shares.idxmax()]
     accuracies, disjoint = [], None
@@ -110,6 +118,8 @@ def survey_components(
         overlap = feature_overlap(detections_by_batch(tables[0], leading))
         disjoint = disjoint_batches(overlap, leading)
         if tables[1:]:
-            accuracies = [batch_accuracy(table, leading, random_seed) for table in tables]
+            accuracies = [
+                batch_accuracy(table, leading, random_seed, groupings) for table in tables
+            ]
     change = paired_change(*profiles.values()) if tables[1:] else None
     return Survey(profiles, columns, notes, leading.name, accuracies, disjoint, change)

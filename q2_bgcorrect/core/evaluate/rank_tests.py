@@ -1,14 +1,16 @@
 """Rank tests of every feature against a phenotype, with control of false discoveries."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtr
 
-from ..numerics.linear import group_residuals
 from ..numerics.ranks import centred_ranks
-from ..study.encoding import codes, independent_columns, members, model_matrix
+from ..study.columns import is_labels
+from ..study.encoding import joint_basis, members, orthonormal_span, widest_of
+from ..study.exchange import Stratum, contrasts
 
 TESTED_PREVALENCE = 0.1
 FALSE_DISCOVERY_RATE = 0.05
@@ -85,27 +87,32 @@ class SortedCells:
 
 
 class RankTest:
-    """Kruskal and Wallis's test for labels and Spearman's for numbers, pooled or within strata."""
+    """Kruskal and Wallis's test for labels and Spearman's for numbers, as a score test.
 
-    def __init__(self, values: np.ndarray, strata: pd.Series | None = None) -> None:
-        self.groups = np.zeros(len(values), np.intp) if strata is None else codes(strata)
-        self.ranks: np.ndarray = np.empty(values.shape)
-        for rows in [np.arange(len(values))] if strata is None else members(strata).values():
-            self.ranks[rows] = centred_ranks(np.ascontiguousarray(values[rows].T)).T / (
-                len(rows) + 1
-            )
+    Ranks are taken within the levels of the given column that has the most, and are averaged over
+    each unit of the `strata`. Each feature's variance is that of shuffles within their blocks.
+    """
+
+    def __init__(
+        self, values: np.ndarray, strata: Sequence[Stratum], given: Sequence[pd.Series] = ()
+    ) -> None:
+        ranks, widest = np.empty(values.shape), widest_of(given)
+        for rows in [np.arange(len(values))] if widest is None else members(widest).values():
+            ranks[rows] = centred_ranks(np.ascontiguousarray(values[rows].T)).T / (len(rows) + 1)
+        self.strata, self.given = strata, joint_basis(given, len(values))
+        self.ranks = np.vstack([stratum.centred(ranks) for stratum in strata])
+        self.squares = np.square(self.ranks)
+        starts = np.cumsum([0, *(stratum.blocks.max() + 1 for stratum in strata)])
+        self.blocks = np.concatenate([s.blocks + at for s, at in zip(strata, starts, strict=False)])
 
     def p_values(self, phenotype: pd.Series) -> np.ndarray:
-        numeric = pd.api.types.is_numeric_dtype(phenotype)
-        matrix = model_matrix(
-            (phenotype.rank() if numeric else phenotype).to_frame(), len(phenotype)
-        )
-        matrix = matrix[:, independent_columns(matrix, self.groups)]
-        if not matrix.size:
+        column = phenotype if is_labels(phenotype) else phenotype.rank()
+        own = joint_basis([column], len(column))
+        tested = np.vstack([contrasts(stratum, own, self.given)[1] for stratum in self.strata])
+        if not (basis := orthonormal_span(tested)[0]).size:
             return np.ones(self.ranks.shape[1])
-        basis = np.linalg.qr(group_residuals(matrix, self.groups))[0]
-        # Strata differ in how much a feature varies, and in how much they say of the phenotype.
-        sizes, leverage = np.bincount(self.groups), np.square(basis).mean(axis=1)
-        weights = (np.bincount(self.groups, leverage) / np.maximum(sizes - 1, 1))[self.groups]
-        variances = np.maximum(weights @ np.square(self.ranks), 1e-300)
+        # Blocks differ in how much a feature varies, and in how much they say of the phenotype.
+        sizes, leverage = np.bincount(self.blocks), np.square(basis).mean(axis=1)
+        weights = (np.bincount(self.blocks, leverage) / np.maximum(sizes - 1, 1))[self.blocks]
+        variances = np.maximum(weights @ self.squares, 1e-20)
         return chdtrc(basis.shape[1], np.square(basis.T @ self.ranks).sum(axis=0) / variances)

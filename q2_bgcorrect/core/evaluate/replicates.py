@@ -11,7 +11,7 @@ from ..numerics.matrix import Matrix
 from ..numerics.pca import principal_components
 from ..runtime.parallel import blocks, pmap
 from ..study.encoding import centred_basis, codes, explained_squares, members
-from ..study.table import ABUNDANCES, Scale, Table
+from ..study.table import ABUNDANCES, Table
 
 QUANTILES = {"5%": 0.05, "lower quartile": 0.25, "median": 0.5, "upper quartile": 0.75, "95%": 0.95}
 SILHOUETTE_AXES = 4
@@ -25,7 +25,7 @@ def natural_logs(table: Table, centre: bool = True) -> Matrix:
     if table.scale not in ABUNDANCES:
         base = table.origin and table.origin.log_base
         return table.values.scaled(np.log(base) * ones) if base else table.values
-    counts = table.scale is Scale.COUNTS
+    counts = table.holds_reads
     if counts and not centre:  # This keeps each sample's depth, which `Log` divides out.
         return table.detections.mapped(lambda reads, _: np.log1p(reads), ones)
     return (Clr if centre else Log)(1 if counts else None).fit_transform(table).values

@@ -1,13 +1,14 @@
 """The boxes of a relative log expression plot, and their scores (Gandolfo and Speed 2018)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pandas as pd
 
 from ..methods.controls import common_features
 from ..runtime.findings import Finding
-from ..study.association import related_columns
+from ..study.scan import usable_columns
+from ..study.study import Study
 from ..study.table import Table, locate
 from .replicates import natural_logs, ncc_rle, omega_rle, relative_log_expression
 
@@ -26,9 +27,7 @@ class RleSurvey:
 
 def survey_rle(
     tables: Mapping[str, Table],
-    samples: pd.DataFrame,
-    groups: pd.Series | None,
-    sources: Sequence[pd.Series],
+    study: Study,
     centre: bool,
     least_prevalence: float,
 ) -> RleSurvey:
@@ -39,8 +38,8 @@ def survey_rle(
         part = table.take_features(locate(common, table.feature_ids, "feature", "the second table"))
         boxes[title] = relative_log_expression(natural_logs(part, centre), first.sample_ids)
 
-    named = [*([] if groups is None else [groups]), *sources]
-    columns, notes = related_columns(samples, named, first.depths)
+    groups, sources = study.design.replicates, study.named["confounders"]
+    columns, notes = usable_columns(study, first.depths)
     sets, names = {name: [name] for name in columns}, [column.name for column in sources]
     if len(names) > 1:
         sets[" + ".join(names)] = names

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,54 +17,65 @@ from ..numerics.negative_binomial.library_sizes import library_sizes
 from ..runtime.errors import InputError
 from ..runtime.parallel import current_threads, pmap
 from ..runtime.progress import Progress
-from ..study.checks import fractional_samples
 from ..study.design import Design
+from ..study.encoding import largest_first
 from ..study.size import Size
+from ..study.split import Split
 from ..study.subsample import MOST_SAMPLES
 from ..study.table import Scale, Table
 from . import replicates as fachrul
-from .design_check import check_design
+from .agreement import RepeatedControls
+from .design_check import DesignCheck, check_design
 from .false_signal import AssociationTests, Protection, check_protection
-from .folds import LODO, Fold, folds_of
+from .folds import LODO, folds_of
+from .held_out_means import HeldOutFolds, against_baseline
 from .lodo import Protocol, predict_fold, prediction_memory
-from .prediction_scores import score_predictions
-from .variance import AITCHISON, BRAY_CURTIS, Effects, Yardstick, measuring_memory
+from .measures import Share
+from .prediction_scores import metric_of
+from .variance import Effects, Yardstick, measuring_memory
 
 Row = dict[str, Any]
 
-DISTANCE_KEYS = {BRAY_CURTIS: "braycurtis", AITCHISON: "aitchison"}
 MOST_LODO_FOLDS, FEWEST_LODO_FOLDS = 10, 3
 MOST_PI0_FEATURES = 1000
+FEWEST_REPEATED = 3  # Samples.
 
 
 def default_recipes(scale: Scale, design: Design) -> list[str]:
     names = ["quantile-match", "mmuphin", "clr+combat", "clr+limma", "clr+pca-correct"]
+    names += ["clr+dcc"] * (design.confounders is not None)
     if scale is Scale.COUNTS:
         names += ["combat-seq", "conqur"] + ["ruv-iii-nb"] * (design.replicates is not None)
     return names
 
 
-def effect_scores(effects: Effects) -> Row:
+def effect_scores(effects: Effects, uncorrected: Effects) -> Row:
+    """The technical measures are all held against the uncorrected table's chance."""
     row: Row = {"samples_measured": effects.accuracy.n_samples}
-    for term, tests in (("batch", effects.batch), ("phenotype", effects.phenotype)):
-        for distance, test in tests.items():
-            row |= {
-                f"{term}_r2_{DISTANCE_KEYS[distance]}": test.value,
-                f"{term}_r2_chance": test.chance,
-            }
-    accuracy = effects.accuracy
-    return row | {"batch_accuracy": accuracy.value, "batch_accuracy_chance": accuracy.chance}
+    for factor, first in zip(effects.factors, uncorrected.factors, strict=True):
+        for distance, test in factor.tests.items():
+            share = Share("confounder", distance, factor.name)
+            share = Share("batch", distance) if factor is effects.batch else share
+            row |= {share.key: test.value, share.chance: first.tests[distance].chance}
+    for distance, test in effects.phenotype.items():
+        share = Share("phenotype", distance)
+        row |= {share.key: test.value, share.chance: test.chance}
+    return row | {
+        "batch_accuracy": effects.accuracy.value,
+        "batch_accuracy_chance": uncorrected.accuracy.chance,
+        "batch_accuracy_margin": uncorrected.accuracy.margin,
+    }
 
 
 class Scorer:
     """Holds what the measures of every correction of one table share."""
 
-    def __init__(self, table: Table, design: Design, random_seed: int) -> None:
-        self.yardstick = Yardstick(table, design, random_seed)
+    def __init__(self, split: Split, random_seed: int) -> None:
+        self.yardstick = Yardstick(split.table, split.design, random_seed)
         self.table, self.design = self.yardstick.table, self.yardstick.design
         self.random_seed = random_seed
         self.before = self.yardstick.effects(self.table, tested=True)
-        self.check = check_design(table, design, self.before)
+        self.check = check_design(split.table, split.study, self.before)
         self.associations = None
         if self.before.phenotype:
             self.associations = AssociationTests(self.table, self.design, random_seed)
@@ -76,7 +88,7 @@ class Scorer:
 
     def measure(self, part: Table, effects: Effects | None = None) -> Row:
         """Of a corrected table's `Yardstick.part`."""
-        row = effect_scores(effects or self.yardstick.effects(part))
+        row = effect_scores(effects or self.yardstick.effects(part), self.before)
         before, after = self.table.detections.stored, part.detections.stored
         kept, zeros = before.astype(bool).multiply(after).nnz, math.prod(part.shape) - before.nnz
         row["detections_lost"] = (before.nnz - kept) / before.nnz
@@ -87,7 +99,11 @@ class Scorer:
         return row | (self._replicate_scores(part) if self.design.replicates is not None else {})
 
     def _replicate_scores(self, part: Table) -> Row:
-        groups, batch = self.design.need("replicates"), self.design.need("batch")
+        repeated = self.design.need("replicates").duplicated(keep=False).to_numpy()
+        if repeated.sum() < FEWEST_REPEATED:
+            return {}
+        part, design = part.take(repeated), self.design.take(repeated)
+        groups, batch = design.need("replicates"), design.need("batch")
         common = np.flatnonzero(self.table.prevalences >= LEAST_PREVALENCE)
         if len(common) < 4 or not part.detections.take_features(common).lengths.all():
             common = np.arange(part.shape[1])
@@ -103,7 +119,7 @@ class Scorer:
         }
         spans = batch.groupby(groups, observed=True).nunique().max() > 1
         spare = len(batch) - groups.nunique() - batch.nunique()
-        if part.scale is Scale.COUNTS and spans and spare > 0 and not len(fractional_samples(part)):
+        if part.has_whole_counts and spans and spare > 0:
             counts = part.values.take_features(common[:: -(-len(common) // MOST_PI0_FEATURES)])
             tests = likelihood_ratio_tests(counts, library_sizes(counts), batch, [groups])
             row["pi0"] = fachrul.pi0(tests.p_values)
@@ -119,32 +135,26 @@ class Scorer:
             found = next((c.protected for c in checks if c.column == name), None)
             found = found or self.associations.false_signal(part)
             row |= {"false_associations": found.associations, "false_positive_rate": found.rate}
+            row["false_positive_rate_error"] = found.error
         return row
 
-    def lodo(self, recipe: Recipe) -> Row:
-        """Always with nothing protected, since held-out samples have no labels."""
+    def held_out(self, recipe: Recipe) -> pd.DataFrame | None:
+        """Predictions for each batch in turn. Nothing is protected, since they have no labels."""
         if self.design.phenotype is None or not recipe.treats_new_batches:
-            return {}
+            return None
         known = np.flatnonzero(self.design.phenotype.notna())
         table, design = self.table.take(known), replace(self.design, protect=None).take(known)
-        largest = (
-            design.need("batch")
-            .value_counts(sort=False)
-            .sort_values(ascending=False, kind="stable")
-        )
-        folds: list[Fold] = [f for name in largest.index for f in folds_of(name, design, LODO, 0)]
-        folds = [fold for fold in folds if not fold.left_out][:MOST_LODO_FOLDS]
-        if len(folds) < FEWEST_LODO_FOLDS:
-            return {}
+        batches = largest_first(design.need("batch"))
+        folds = (fold for name in batches for fold in folds_of(name, design, LODO, 0))
+        scored = list(islice((fold for fold in folds if not fold.left_out), MOST_LODO_FOLDS))
+        if len(scored) < FEWEST_LODO_FOLDS:
+            return None
         protocol = Protocol(restore=True, random_seed=self.random_seed)
         parts = pmap(
             lambda fold: predict_fold(recipe.name, [table], design, fold, protocol).predictions,
-            folds,
+            scored,
         )
-        if any(part.empty for part in parts):
-            return {}
-        scores = score_predictions(pd.concat(parts))
-        return {f"lodo_{scores['metric'][0]}": scores["value"].mean()}
+        return None if any(part.empty for part in parts) else pd.concat(parts, ignore_index=True)
 
 
 def protection_scores(checks: Sequence[Protection]) -> Row:
@@ -155,6 +165,7 @@ def protection_scores(checks: Sequence[Protection]) -> Row:
     return {
         "shuffled_column": worst.column,
         "false_positive_rate_protected": worst.protected.rate,
+        "false_positive_rate_protected_error": worst.protected.error,
         "false_positive_rate_unprotected": worst.unprotected.rate if worst.unprotected else np.nan,
     }
 
@@ -169,27 +180,41 @@ def scoring_memory(size: Size, recipes: Sequence[Recipe]) -> float:
     return measuring_memory(size) + max(needs)
 
 
+def _lodo_scores(predictions: list[pd.DataFrame]) -> pd.DataFrame:
+    """By recipe: the weighted mean over the held-out batches, and the interval of its change."""
+    if not predictions or predictions[0]["recipe"][0] != UNCORRECTED:
+        return pd.DataFrame()
+    together = pd.concat(predictions, ignore_index=True)
+    means = against_baseline(HeldOutFolds.of(together), overlapping=False)
+    names = {key: f"lodo_{key}" for key in ("change_low", "change_high")}
+    names = {"mean": f"lodo_{metric_of(together)}", **names}
+    return means[list(names)].rename(columns=names)
+
+
 def score_recipes(
-    table: Table, design: Design, recipes: Sequence[Recipe], random_seed: int
-) -> pd.DataFrame:
+    split: Split, recipes: Sequence[Recipe], random_seed: int
+) -> tuple[pd.DataFrame, DesignCheck]:
     """Each recipe is fitted on the whole table, and measured as `correct` would give it."""
-    scorer, progress = Scorer(table, design, random_seed), Progress("Comparing")
-    rows = []
+    scorer, controls = Scorer(split, random_seed), RepeatedControls(split)
+    rows, predictions, design, progress = [], [], split.design, Progress("Comparing")
     for recipe in recipes:
         progress.update(recipe.name)
         row: Row = {"recipe": recipe.name, "not_run": "", "protected": ""}
         if design.protect is not None and recipe.protects:
             row["protected"] = ", ".join(design.protect.columns)
         try:
-            if recipe.name == UNCORRECTED:
-                part = scorer.table
-                row |= scorer.baseline()
-            else:
-                part = scorer.yardstick.part(recipe.fresh().fit_abundances(table, design))
-                row |= scorer.measure(part)
-            row |= scorer.false_signal(recipe, part) | scorer.lodo(recipe)
+            corrected = (fitted := recipe.fresh()).fit_abundances(split.table, design)
+            row |= controls.scores(fitted, corrected)
+            part = scorer.yardstick.part(corrected)
+            del fitted, corrected
+            row |= scorer.baseline() if recipe.name == UNCORRECTED else scorer.measure(part)
+            row |= scorer.false_signal(recipe, part)
+            if (predicted := scorer.held_out(recipe)) is not None:
+                predictions.append(predicted)
         except InputError as error:
             row["not_run"] = " ".join(str(error).split("\n\n")[0].split())
         rows.append(row)
     scores = pd.DataFrame(rows).fillna({"shuffled_column": ""})
-    return scores.assign(samples=table.shape[0], advice_kind=scorer.check.advice.value)
+    scores = scores.join(_lodo_scores(predictions), on="recipe")
+    check = scorer.check
+    return scores.assign(samples=split.table.shape[0], advice_kind=check.advice.value), check

@@ -15,7 +15,7 @@ from ..runtime.findings import Finding, note
 from ..runtime.parallel import pmap
 from ..runtime.progress import Progress
 from ..study.design import Design
-from ..study.encoding import members
+from ..study.encoding import by_first_sample, codes, members
 from ..study.size import Size
 from ..study.table import Scale, Table
 from .rank_tests import TESTED_PREVALENCE, SortedCells, discoveries
@@ -38,21 +38,33 @@ class Draw:
 
 
 def draw_samples(
-    batch: pd.Series, is_case: np.ndarray, is_control: np.ndarray, repeats: int, random_seed: int
+    design: Design, is_case: np.ndarray, is_control: np.ndarray, repeats: int, random_seed: int
 ) -> tuple[list[Draw], list[Finding]]:
-    """The draws that every recipe shares, and notes on what they leave out."""
+    """The draws that every recipe shares, and notes on what they leave out.
+
+    A group has at most one sample of each subject, however its controls are mixed.
+    """
+    batch, rng = by_first_sample(design.need("batch")), np.random.default_rng(random_seed)
+    subjects = np.arange(len(batch)) if design.subjects is None else codes(design.subjects)
+
+    def one_each(rows: np.ndarray) -> np.ndarray:
+        return rows[~pd.Index(subjects[rows]).duplicated()]
+
     groups = {k: rows[batch.index[rows].argsort()] for k, rows in members(batch).items()}
     cases = {study: rows[is_case[rows]] for study, rows in groups.items()}
     controls = {study: rows[is_control[rows]] for study, rows in groups.items()}
+    n_cases, n_controls = (
+        {study: len(one_each(rows)) for study, rows in kind.items()} for kind in (cases, controls)
+    )
     notes = [
-        note("too-few-controls", batch=study, controls=len(controls[study]))
-        if len(controls[study]) < FEWEST_PER_GROUP
-        else note("too-few-cases", batch=study, cases=len(cases[study]))
+        note("too-few-controls", batch=study, controls=n_controls[study])
+        if n_controls[study] < FEWEST_PER_GROUP
+        else note("too-few-cases", batch=study, cases=n_cases[study])
         for study in groups
-        if min(len(cases[study]), len(controls[study])) < FEWEST_PER_GROUP
+        if min(n_cases[study], n_controls[study]) < FEWEST_PER_GROUP
     ]
     sizes = {
-        (study, other): min(len(cases[study]), len(controls[study]), len(controls[other]))
+        (study, other): min(n_cases[study], n_controls[study], n_controls[other])
         for study, other in permutations(groups, 2)
     }
     pairs = [pair for pair, size in sizes.items() if size >= FEWEST_PER_GROUP]
@@ -61,7 +73,6 @@ def draw_samples(
             f"Titration needs a batch of '{batch.name}' with at least {FEWEST_PER_GROUP} cases "
             "and as many controls, and another with as many controls. `check-design` shows them."
         )
-    rng = np.random.default_rng(random_seed)
     if len(pairs) > MOST_PAIRS:
         notes.append(note("pairs-subsampled", used=MOST_PAIRS, pairs=len(pairs)))
         pairs = [pairs[i] for i in np.sort(rng.choice(len(pairs), MOST_PAIRS, replace=False))]
@@ -71,7 +82,11 @@ def draw_samples(
     def draw(study: str, other: str, repeat: int) -> Draw:
         size = min(sizes[study, other], MOST_PER_GROUP)
         pools = cases[study], controls[study], controls[other]
-        return Draw(study, other, repeat, *(rng.permutation(pool)[:size] for pool in pools))
+        ill, own, foreign = (one_each(rng.permutation(pool)) for pool in pools)
+        # A control that both studies have is replaced by itself, so it is never in a test twice.
+        twin = pd.Index(subjects[foreign]).get_indexer(subjects[own[:size]])
+        twin[twin < 0] = np.setdiff1d(np.arange(len(foreign)), twin)[: (twin < 0).sum()]
+        return Draw(study, other, repeat, ill[:size], own[:size], foreign[twin])
 
     return [draw(*pair, repeat + 1) for pair in pairs for repeat in range(repeats)], notes
 

@@ -8,34 +8,31 @@ import pandas as pd
 from ..methods.transforms.log_ratio import Clr
 from ..numerics.distances import braycurtis, euclidean
 from ..numerics.gower import Gower
-from ..study.columns import prune
 from ..study.design import Design
 from ..study.encoding import codes
+from ..study.exchange import groupings_beside
 from ..study.size import Size
 from ..study.subsample import MOST_SAMPLES, seeded_rows
 from ..study.table import Table
-from .batch_accuracy import Accuracy, accuracy_margin, batch_accuracy
-from .permutation import Statistic, permanova
+from .batch_accuracy import Accuracy, batch_accuracy
+from .factors import Factor, FactorEffect, measure_factors
+from .permutation import Statistic, Term, squares_left
 from .rank_tests import TESTED_PREVALENCE
 
 BRAY_CURTIS, AITCHISON = "Bray-Curtis", "Aitchison"
-SIGNIFICANT = 0.05
-FEWEST_SUBJECTS = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Effects:
-    batch: dict[str, Statistic]  # R-squared, by distance.
-    phenotype: dict[str, Statistic]  # R-squared within batches. Empty if it cannot be had.
+    factors: list[FactorEffect]  # The batch, and then the confounders.
+    phenotype: dict[str, Statistic]  # R-squared of what those leave. Empty if it cannot be had.
     accuracy: Accuracy
     gowers: dict[str, Gower]
     sample_ids: pd.Index  # Of the samples that were measured.
 
     @property
-    def batch_is_detectable(self) -> bool:
-        linear = min(test.p_value for test in self.batch.values()) < SIGNIFICANT / len(self.batch)
-        forest = self.accuracy
-        return linear or forest.value > forest.chance + accuracy_margin(forest.n_samples)
+    def batch(self) -> FactorEffect:
+        return self.factors[0]
 
 
 def measured_rows(batch: pd.Series, random_seed: int) -> np.ndarray:
@@ -44,16 +41,6 @@ def measured_rows(batch: pd.Series, random_seed: int) -> np.ndarray:
     drawn = codes(batch)[rows]
     paired = np.bincount(drawn)[drawn] > 1
     return rows[paired] if len(rows) < len(batch) and len(set(drawn[paired])) > 1 else rows
-
-
-def _independent_rows(design: Design) -> np.ndarray:
-    """Where a subject's repeats stay in one batch, they are one observation, so one is kept."""
-    batch, subjects = design.need("batch"), design.replicates
-    if subjects is not None and subjects.nunique() >= FEWEST_SUBJECTS:
-        groups = batch.groupby(subjects, observed=True)
-        if (groups.nunique()[groups.size() > 1] == 1).mean() >= 0.5:
-            return np.flatnonzero(~pd.DataFrame({0: subjects, 1: batch}).duplicated())
-    return np.arange(len(batch))
 
 
 def measuring_memory(size: Size) -> float:
@@ -72,26 +59,31 @@ class Yardstick:
         self.features = table.values.detected() > 0
         self.table = self.part(table)
         self.clr = Clr().fit(self.table)
+        self.factors = [Factor(column, self.design) for column in self.design.technical]
+        self.technical = list(map(self.design.filled, self.design.technical))
+        self.phenotype = None
+        if (phenotype := self.design.phenotype) is not None and phenotype.nunique() > 1:
+            groupings = groupings_beside(phenotype, self.design.groupings)
+            self.phenotype = Term(phenotype, self.technical, groupings)
 
     def part(self, table: Table) -> Table:
         return table.take(self.rows).take_features(self.features)
 
     def effects(self, part: Table, tested: bool = False) -> Effects:
-        rows = _independent_rows(self.design)
-        part, design = part.take(rows), self.design.take(rows)
-        batch, phenotype = design.need("batch"), design.phenotype
         seed = self.random_seed if tested else None
-        matrices = {
-            BRAY_CURTIS: braycurtis(part.proportions().detections),
-            AITCHISON: euclidean(self.clr.transform(part).values),
+        gowers = {
+            BRAY_CURTIS: Gower.of(braycurtis(part.proportions().detections)),
+            AITCHISON: Gower.of(euclidean(self.clr.transform(part).values)),
         }
-        gowers = {distance: Gower.of(values) for distance, values in matrices.items()}
-        on_batch = {k: permanova(gower, batch, None, seed) for k, gower in gowers.items()}
         on_phenotype = {}
-        if phenotype is not None and phenotype.nunique() > 1:
-            known = np.flatnonzero(phenotype.notna())
-            columns = prune(phenotype.iloc[known]), prune(batch.iloc[known])
-            tests = {k: permanova(Gower.of(d, known), *columns, seed) for k, d in matrices.items()}
-            on_phenotype = {k: test for k, test in tests.items() if np.isfinite(test.value)}
-        accuracy = batch_accuracy(part, batch, self.random_seed, design.replicates)
-        return Effects(on_batch, on_phenotype, accuracy, gowers, part.sample_ids)
+        if (term := self.phenotype) is not None:
+            for distance, gower in gowers.items():
+                left = squares_left(gower, self.technical, np.flatnonzero(term.known))
+                if np.isfinite((test := term.measure(gower, seed, whole=left)).value):
+                    on_phenotype[distance] = test
+        batch = self.factors[0]
+        accuracy = batch_accuracy(
+            part, batch.column, self.random_seed, self.design.groupings, batch.given
+        )
+        factors = measure_factors(self.factors, gowers, seed)
+        return Effects(factors, on_phenotype, accuracy, gowers, part.sample_ids)

@@ -1,22 +1,16 @@
 """What got worse, and which recipe to recommend, from rows of the scorecard."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from ..runtime.findings import Finding, note, warning
-from .batch_accuracy import accuracy_margin
 from .design_check import Advice
-from .scorecard import DISTANCE_KEYS
-from .variance import SIGNIFICANT
+from .measures import TECHNICAL_TERMS, Share
+from .permutation import SIGNIFICANT
 
-BATCH_MEASURES = {
-    "batch_r2_braycurtis": "batch_r2_chance",
-    "batch_r2_aitchison": "batch_r2_chance",
-    "batch_accuracy": "batch_accuracy_chance",
-}
 LEAST_BIOLOGY_KEPT = 0.75  # Of the phenotype's variance against that which nothing explains.
 LEAST_ASSOCIATIONS_KEPT = 0.6
 TOLERATED_FALSE_RATE = 0.08  # The share of features with p < 0.05, where 0.05 is right.
@@ -33,9 +27,20 @@ FALLS = {
 WORTH_KEEPING = {"lodo_auc": 0.6, "lodo_pearson": 0.15}  # Below these, there was no prediction.
 
 
-def _signal_to_noise(row: pd.Series, key: str) -> float:
-    share, chance = row.get(key, np.nan), row.get("phenotype_r2_chance", np.nan)
-    return (share - chance) / max(1 - share, 1e-9)
+def _technical_measures(keys: Iterable[str]) -> dict[str, str]:
+    """The measures that a correction should bring down, each with the name of its chance."""
+    shares = {share.key: share.chance for share in Share.among(keys, *TECHNICAL_TERMS)}
+    return shares | {"batch_accuracy": "batch_accuracy_chance"}
+
+
+def _signal_to_noise(row: pd.Series, share: Share) -> float:
+    value = row.get(share.key, np.nan)
+    return (value - row.get(share.chance, np.nan)) / max(1 - value, 1e-9)
+
+
+def _surely(row: pd.Series, key: str) -> float:
+    """A rate over shuffles, less two of its standard errors."""
+    return row.get(key, np.nan) - 2 * np.nan_to_num(row.get(f"{key}_error", 0))
 
 
 def _worse(before: pd.Series, after: pd.Series) -> Iterator[tuple[str, Finding]]:
@@ -44,34 +49,33 @@ def _worse(before: pd.Series, after: pd.Series) -> Iterator[tuple[str, Finding]]
     def pair(key: str) -> tuple[float, float]:
         return before.get(key, np.nan), after.get(key, np.nan)
 
-    for distance, suffix in DISTANCE_KEYS.items():
-        old, new = pair(key := f"batch_r2_{suffix}")
-        if new > 1.1 * max(old, before["batch_r2_chance"]) + 0.005:
-            yield key, warning("more-batch", distance=distance, before=old, after=new)
-        old, new = pair(key := f"phenotype_r2_{suffix}")
-        signal, left = _signal_to_noise(before, key), _signal_to_noise(after, key)
-        clear = (
-            before.get("phenotype_p", 1) < SIGNIFICANT and old > 1.5 * before["phenotype_r2_chance"]
-        )
+    for share in Share.among(before.index, *TECHNICAL_TERMS):
+        old, new = pair(share.key)
+        if new > 1.1 * max(old, before[share.chance]) + 0.005:
+            figures = {"distance": share.distance, "column": share.column}
+            yield share.key, warning("more-batch", **figures, before=old, after=new)
+    for share in Share.among(before.index, "phenotype"):
+        old, new = pair(share.key)
+        signal, left = _signal_to_noise(before, share), _signal_to_noise(after, share)
+        clear = before.get("phenotype_p", 1) < SIGNIFICANT and old > 1.5 * before[share.chance]
         if clear and left < LEAST_BIOLOGY_KEPT * signal:
             kind = "biology-erased" if left < signal / 2 else "biology-weakened"
-            yield key, warning(kind, distance=distance, before=old, after=new)
+            yield share.key, warning(kind, distance=share.distance, before=old, after=new)
     old, new = pair("batch_accuracy")
-    if new > max(old, before["batch_accuracy_chance"]) + accuracy_margin(
-        before["samples_measured"]
-    ):
+    if new > max(old, before["batch_accuracy_chance"]) + before["batch_accuracy_margin"]:
         yield "batch_accuracy", warning("easier-to-name", before=old, after=new)
     old, new = pair("associations_kept")
     if new < min(LEAST_ASSOCIATIONS_KEPT * old, old - 4):
         yield "associations_kept", warning("associations-lost", before=old, after=new)
     for key, fall in FALLS.items():
         old, new = pair(key)
-        if new < old - fall and old > WORTH_KEEPING.get(key, -np.inf):
+        in_noise = key in WORTH_KEEPING and after.get("lodo_change_high", np.nan) >= 0
+        if new < old - fall and old > WORTH_KEEPING.get(key, -np.inf) and not in_noise:
             yield key, warning("measure-fell", measure=key, before=old, after=new)
     old, new = pair(key := "false_positive_rate")
     if manufactured := manufactured_signal(after):
         yield "false_positive_rate_protected", manufactured
-    elif new > max(TOLERATED_FALSE_RATE, 1.25 * old):
+    elif _surely(after, key) > max(TOLERATED_FALSE_RATE, 1.25 * old):
         yield key, warning("more-false-signal", before=old, after=new)
 
 
@@ -79,7 +83,9 @@ def manufactured_signal(row: pd.Series) -> Finding | None:
     rate, blind = (
         row.get(f"false_positive_rate_{end}", np.nan) for end in ("protected", "unprotected")
     )
-    if not rate > np.fmax(TOLERATED_FALSE_RATE, 1.25 * blind):
+    if not _surely(row, "false_positive_rate_protected") > np.fmax(
+        TOLERATED_FALSE_RATE, 1.25 * blind
+    ):
         return None
     unprotected = None if np.isnan(blind) else float(blind)
     return warning(
@@ -94,14 +100,14 @@ def _shares_removed(before: pd.Series, after: pd.Series) -> dict[str, float]:
     """The share of the way to chance, for each batch measure that was clearly above it."""
     return {
         key: float(np.clip((before[key] - after[key]) / (before[key] - before[chance]), -1, 1))
-        for key, chance in BATCH_MEASURES.items()
+        for key, chance in _technical_measures(before.index).items()
         if before[key] > before[chance] + 0.2 * min(before[chance], 1 - before[chance])
     }
 
 
 def _caveat(after: pd.Series) -> Finding | None:
-    if (rate := after.get("false_positive_rate", 0)) > POOLABLE_FALSE_RATE:
-        return warning("not-poolable", rate=rate)
+    if _surely(after, "false_positive_rate") > POOLABLE_FALSE_RATE:
+        return warning("not-poolable", rate=after["false_positive_rate"])
     return None if pd.notna(after.get("associations_kept")) else note("biology-unchecked")
 
 
@@ -129,16 +135,33 @@ class Comparison:
     verdicts: dict[str, Verdict]  # Of the recipes that ran.
     advice: Advice
     recommended: str
+    level_with: list[str]  # The other sound recipes that are within noise of the best.
+    findings: list[Finding]  # See `DesignCheck.findings`.
 
 
-def judge(scores: pd.DataFrame) -> Comparison:
+def _within_noise(sound: dict[str, Verdict], before: pd.Series) -> list[str]:
+    """Those that only the forest's noise parts from the best, by what they remove without it."""
+    shares = {name: _shares_removed(before, verdict.measures) for name, verdict in sound.items()}
+    measured, noise = next(iter(shares.values())), 0.0
+    if "batch_accuracy" in measured:
+        span = before["batch_accuracy"] - before["batch_accuracy_chance"]
+        noise = before["batch_accuracy_margin"] / span / len(measured)
+    best = max(verdict.removed for verdict in sound.values())
+    return sorted(
+        (name for name, verdict in sound.items() if verdict.removed >= best - noise),
+        key=lambda name: shares[name].get("batch_accuracy", 0) - sum(shares[name].values()),
+    )
+
+
+def judge(scores: pd.DataFrame, findings: list[Finding]) -> Comparison:
     """Recommend the recipe that removes the most batch with no flag, or else the first."""
     scores = scores.set_index("recipe")
     before = scores.iloc[0]
     verdicts = {
         name: Verdict.of(before, row) for name, row in scores.iterrows() if not row["not_run"]
     }
-    sound = {name: 0 if verdict.flags else verdict.removed for name, verdict in verdicts.items()}
-    advice, best = Advice(before["advice_kind"]), max(sound, key=sound.__getitem__)
-    helps = advice in (Advice.CORRECT, Advice.MODEL) and sound[best] >= WORTHWHILE
-    return Comparison(scores, verdicts, advice, best if helps else before.name)
+    sound = {name: v for name, v in verdicts.items() if not v.flags and v.removed >= WORTHWHILE}
+    advice = Advice(before["advice_kind"])
+    helps = sound and advice in (Advice.CORRECT, Advice.MODEL)
+    best, *others = _within_noise(sound, before) if helps else [before.name]
+    return Comparison(scores, verdicts, advice, best, others, findings)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ..numerics.matrix import Matrix
 from ..numerics.negative_binomial.library_sizes import library_sizes
+from ..runtime.commands import COLLAPSE
 from ..runtime.errors import InputError, counted, name_some, require_at_most
 from ..study.columns import as_labels, is_labels, prune
 from ..study.encoding import members
@@ -29,8 +30,8 @@ def common_features(table: Table, least_prevalence: float = LEAST_PREVALENCE) ->
     if len(common) < 4:
         raise InputError(
             f"Only {counted(len(common), 'feature is', 'features are')} present in "
-            f"{least_prevalence:.0%} of the samples, which is too few. Collapse the table with "
-            "`qiime taxa collapse`, or analyse each body site or habitat on its own."
+            f"{least_prevalence:.0%} of the samples, which is too few. Analyse each body site or "
+            f"habitat on its own, or {COLLAPSE}."
         )
     return common
 

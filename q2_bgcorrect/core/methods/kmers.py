@@ -11,6 +11,7 @@ import pandas as pd
 
 from ..numerics.sparse import Sparse
 from ..numerics.sparse_rows import stack_rows
+from ..runtime.commands import DROP_LISTED_READS
 from ..runtime.errors import InputError, counted, name_some
 from ..runtime.parallel import current_threads, imap
 from ..runtime.progress import Progress
@@ -103,6 +104,7 @@ def count_kmers(reads: ReadFiles, k: int) -> Table:
     if len(empty := sample_ids[counts.lengths == 0]):
         raise InputError(
             f"No read has {k} unambiguous bases in a row in {counted(len(empty), 'empty sample')}: "
-            f"{name_some(empty)}. Remove them with `qiime demux filter-samples`."
+            f"{name_some(empty)}. List their IDs in drop.tsv, under the header 'id', and remove "
+            f"them with {DROP_LISTED_READS}."
         )
     return Table(counts, sample_ids, names, Scale.COUNTS)

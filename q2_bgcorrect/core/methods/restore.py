@@ -11,11 +11,12 @@ from ..numerics.cells import Entries
 from ..numerics.matrix import Matrix
 from ..numerics.sparse import Sparse
 from ..runtime.errors import InputError
-from ..runtime.parallel import fill_rows
+from ..runtime.parallel import blocks, fill_rows, pmap
 from ..study.table import Scale, Table, locate
 from . import registry
 from .abundances import refilled, rescale
 from .step import Transform
+from .transform_check import require_fitting_transform
 
 LARGEST_LOG_RATIO = 300.0  # Keeps exp() finite, and a present feature above zero.
 
@@ -47,11 +48,11 @@ def _ratios(below_largest: np.ndarray, base: float) -> np.ndarray:
     return np.exp(np.maximum(below_largest * math.log(base), -LARGEST_LOG_RATIO))
 
 
-def _plain_inverse(logs: np.ndarray, shifts: np.ndarray, base: float) -> Sparse:
-    """base^(logs + shifts) as proportions, of which none is zero."""
+def _plain_inverse(logs: np.ndarray, shifts: np.ndarray, moved: np.ndarray, base: float) -> Sparse:
+    """base^(logs + shifts, where moved) as proportions, of which none is zero."""
 
     def ratios(rows: slice) -> np.ndarray:
-        block = logs[rows] + shifts
+        block = logs[rows] + np.outer(moved[rows], shifts)
         return _ratios(block - block.max(axis=1, keepdims=True), base)
 
     size, width = logs.shape
@@ -60,6 +61,16 @@ def _plain_inverse(logs: np.ndarray, shifts: np.ndarray, base: float) -> Sparse:
     columns = np.tile(np.arange(width, dtype=np.int32), size)
     layout = values.ravel(), columns, width * np.arange(size + 1)
     return Sparse(scipy.sparse.csr_matrix(layout, logs.shape))
+
+
+def _common_shift(corrected: Matrix, transformed: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    """What brings back each feature's mean, and 1 for each sample that did not pass through."""
+
+    def differs(rows: slice) -> np.ndarray:
+        return ~np.isclose(corrected.row_block(rows), transformed.row_block(rows)).all(axis=1)
+
+    moved = 1.0 * np.concatenate(pmap(differs, blocks(*corrected.shape)))
+    return (transformed.feature_sums() - corrected.feature_sums()) / max(moved.sum(), 1), moved
 
 
 def undo_transform(
@@ -84,7 +95,7 @@ def undo_transform(
     way_out = "`reference` must be the table that was transformed."
     rows = locate(table.sample_ids, reference.sample_ids, "sample", "the reference", way_out)
     columns = locate(table.feature_ids, reference.feature_ids, "feature", "the reference", way_out)
-    transformed = transform.fit_transform(reference)
+    whole_reference, transformed = reference, transform.fit_transform(reference)
     if origin and transformed.origin:
         before, now = origin.mean_square, transformed.origin.mean_square
         if not math.isclose(before, now, rel_tol=1e-6):
@@ -95,17 +106,19 @@ def undo_transform(
     if not table.sample_ids.equals(reference.sample_ids):
         reference, transformed = reference.take(rows), transformed.take(rows)
     reference, transformed = reference.take_features(columns), transformed.take_features(columns)
-    shifts = np.zeros(table.shape[1])
+    if origin is None:
+        require_fitting_transform(table, transformed, transform, whole_reference)
+    shifts, moved = np.zeros(table.shape[1]), np.zeros(table.shape[0])
     if origin and origin.means_moved:
-        shifts = transformed.values.means() - table.values.means()
+        shifts, moved = _common_shift(table.values, transformed.values)
     if scale is Scale.PROPORTIONS:
         reference = reference.proportions()
     if transform.log_base and not keep_zeros:
         return reference.with_values(
-            _plain_inverse(table.values.dense(), shifts, transform.log_base)
+            _plain_inverse(table.values.dense(), shifts, moved, transform.log_base)
         )
     return restore(
-        lambda cells: table.values.at(cells) + shifts[cells.features],
+        lambda cells: table.values.at(cells) + shifts[cells.features] * cells.spread(moved),
         transformed.values,
         reference,
         transform.log_base,

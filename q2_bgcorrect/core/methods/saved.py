@@ -9,12 +9,10 @@ import pandas as pd
 from ..numerics.sparse import Sparse
 from ..runtime.errors import InputError, name_some
 from ..runtime.findings import Finding, warning
-from ..study.checks import fractional_samples
 from ..study.columns import as_labels
 from ..study.design import Design
 from ..study.size import Size
 from ..study.table import Scale, Table
-from .abundances import rescale
 from .recipe import Recipe
 from .saved_version_1 import from_version_1
 from .stored_form import read_step, write_step
@@ -74,9 +72,6 @@ class SavedCorrection:
         if not values.lengths.all():
             raise InputError("The correction empties a sample, since the table lacks its features.")
         corrected = table.with_values(values)
-        if table.scale is Scale.COUNTS and len(fractional_samples(corrected)):
-            # Features that the fit never saw have kept their fractions.
-            corrected = table.with_values(rescale(values.stored.data.copy(), corrected))
         new = batch.cat.categories.difference(self.batches)
         return corrected, Matching(
             known_batches=list(batch.cat.categories.difference(new)),

@@ -16,6 +16,7 @@ import pandas as pd
 
 from ..numerics.cells import Rule
 from ..numerics.matrix import Matrix
+from ..runtime.commands import Source
 from ..runtime.errors import InputError, name_some
 from ..runtime.findings import Finding
 from ..study import checks
@@ -27,6 +28,7 @@ from ..study.design_checks import (
     require_several_batches,
 )
 from ..study.encoding import members
+from ..study.overlap import require_shared_features
 from ..study.size import Size
 from ..study.table import ABUNDANCES, Origin, Scale, Table
 from .abundances import refilled
@@ -35,7 +37,6 @@ from .stored_form import NoConstants, Stored
 AnyStep = TypeVar("AnyStep", bound="Step")
 Learnt = TypeVar("Learnt")
 NO_DESIGN = Design()
-ROLE_NAMES = {"replicates": "`replicates` (in lodo-evaluate, `subject`)"}
 
 
 @dataclass(eq=False)
@@ -165,7 +166,7 @@ class Correction(Step):
         known = vars(self)["batches_"]
         if self.lone_sample_advice:
             new = batch[~batch.isin(known)]
-            require_no_lone_samples(new, self.lone_sample_advice)
+            require_no_lone_samples(new, Source.ABUNDANCES, self.lone_sample_advice)
         return [
             stored(known.index(level)) if level in known else estimate(rows)
             for level, rows in members(batch).items()
@@ -174,19 +175,17 @@ class Correction(Step):
     def check_design(self, table: Table, design: Design) -> None:
         for role in sorted(self.roles_needed):
             if getattr(design, role) is None:
-                raise InputError(
-                    f"{self.name} needs {ROLE_NAMES.get(role, f'`{role}`')}, and none was given."
-                )
+                raise InputError(f"{self.name} needs `{role}`, and none was given.")
         if "replicates" in self.roles_needed:
             require_replicates(design.need("replicates"))
         if "batch" in self.needs:
             batch = design.need("batch")
             require_several_batches(batch)
             if self.lone_sample_advice:
-                require_no_lone_samples(batch, self.lone_sample_advice)
+                require_no_lone_samples(batch, design.source, self.lone_sample_advice)
             if self.protects:
                 require_separable(batch.to_frame(), design.protect)
-            checks.require_shared_features(table, batch)
+            require_shared_features(table, batch)
 
 
 @dataclass(eq=False)

@@ -20,7 +20,7 @@ def as_targets(phenotype: pd.Series) -> np.ndarray:
 
 
 def task_of(design: Design, random_seed: int, most: int = MOST_TRAINING_SAMPLES) -> Task:
-    """Learn from the samples that have a phenotype. A replicate group stays on one side."""
+    """Learn from the samples that have a phenotype. A subject stays on one side."""
     phenotype = design.need("phenotype")
     known = np.flatnonzero(phenotype.notna())
     rows = known[seeded_rows(phenotype.index[known], most, random_seed)]
@@ -28,5 +28,5 @@ def task_of(design: Design, random_seed: int, most: int = MOST_TRAINING_SAMPLES)
     strata = codes(part.need("phenotype")) if is_labels(phenotype) else np.zeros(len(rows))
     if part.batch is not None:
         strata = strata * len(rows) + codes(part.batch)
-    tenths = deal(phenotype.index[rows], strata, 10, random_seed, part.replicates)
+    tenths = deal(phenotype.index[rows], strata, 10, random_seed, part.subjects)
     return Task(as_targets(phenotype), rows, np.isin(tenths, VALIDATION_TENTHS))

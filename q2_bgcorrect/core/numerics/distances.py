@@ -16,7 +16,7 @@ from .sparse_rows import row_of
 
 TILE = 256
 TILE_CELLS = 1 << 22
-FEWER_SAMPLES = "Keep fewer samples with `qiime diversity filter-distance-matrix`."
+FEWER_SAMPLES = "Use fewer samples."
 MOST_KENDALL_WORK = 2e14  # Multiplications; about an hour on one core.
 
 
@@ -183,8 +183,7 @@ def kendall(matrix: Matrix) -> np.ndarray:
     if work > MOST_KENDALL_WORK:
         raise InputError(
             f"Kendall distances on {n_samples:,} samples x {n_features:,} features are past the "
-            "limit of about an hour's work. Use `spearman`, or remove rare features with "
-            "`qiime feature-table filter-features --p-min-samples`."
+            "limit of about an hour's work. Use `spearman`, or remove the rare features first."
         )
     flags, richness = present.astype(float), present.sum(axis=1)
     ranks = (ranks - (n_features - richness)[:, None]) * present  # Now among present features.

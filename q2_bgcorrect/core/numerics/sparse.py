@@ -58,6 +58,16 @@ class Sparse(Matrix):
         return sums if self.floors is None else sums + self.shape[1] * self.floors
 
     @cached_property
+    def fractional(self) -> np.ndarray:
+        """Mask of the samples that have a value which is not a whole number."""
+
+        def of_rows(rows: slice) -> np.ndarray:
+            cells = self.entries(rows)
+            return cells.reduce(np.logical_or, cells.values != np.rint(cells.values)) > 0
+
+        return np.concatenate(pmap(of_rows, self.parts()))
+
+    @cached_property
     def by_feature(self) -> Any:
         """A second copy of the stored cells, in compressed columns."""
         return self.stored.tocsc()

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc
+from scipy.special import chdtrc, fdtrc
 
 from ..numerics.linear import group_sums
-from ..runtime.findings import Finding
-from .columns import is_labels, usable_columns
+from .columns import is_labels
 from .encoding import codes
-
-DEPTH_COLUMN = "sequencing-depth"
+from .exchange import Stratum, groupings_beside, strata_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +19,7 @@ class Associations:
 
     correlations: pd.DataFrame
     p_values: pd.DataFrame
-    chance: pd.Series  # The R-squared that an unrelated column with as many levels would get.
-    n_samples: pd.Series
+    chance: pd.DataFrame  # The R-squared that an unrelated column with as many levels would get.
 
     @property
     def excess_r_squared(self) -> pd.DataFrame:
@@ -45,39 +42,39 @@ def r_squared(axes: np.ndarray, column: pd.Series) -> tuple[np.ndarray, int]:
     return np.minimum(explained / np.where(total > 0, total, np.inf), 1), degrees
 
 
-def associations(axes: pd.DataFrame, metadata: pd.DataFrame) -> Associations:
+def _f_test(
+    axes: np.ndarray, column: pd.Series, stratum: Stratum
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Each axis's p-value, and the sum of squares that chance would give the column."""
+    values, own = stratum.centred(axes), column.iloc[stratum.first_rows]
+    if not is_labels(own):
+        own = pd.Series(stratum.centred(column.to_numpy(float)[:, None])[:, 0])
+    if own.nunique() < 2:
+        return None
+    share, degrees = r_squared(values, own)
+    residual = stratum.degrees - degrees
+    statistic = share / np.maximum(1 - share, 1e-300) * residual / degrees
+    squares = stratum.sizes @ np.square(values) * min(degrees / stratum.degrees, 1)
+    return (fdtrc(degrees, residual, statistic) if residual > 0 else np.ones(len(share))), squares
+
+
+def associations(
+    axes: pd.DataFrame, metadata: pd.DataFrame, groupings: Sequence[pd.Series] = ()
+) -> Associations:
     """Canonical correlations, which for one axis are the root of its R-squared, with F tests.
 
-    Each column uses the samples that have a value in it.
+    Each column uses the samples that have a value in it. It is tested within subjects where it
+    varies in them, and on their means where it does not; Fisher's method joins the two.
     """
-    correlations, p_values, chance = {}, {}, {}
+    values, correlations, p_values, chance = axes.to_numpy(), {}, {}, {}
     for name, column in metadata.items():
         known = column.notna().to_numpy()
-        share, degrees = r_squared(axes.to_numpy()[known], column[known])
-        residual = known.sum() - 1 - degrees
-        statistic = share / np.maximum(1 - share, 1e-300) * residual / degrees
-        correlations[name] = np.sqrt(share)
-        p_values[name] = fdtrc(degrees, residual, statistic)
-        chance[name] = degrees / (known.sum() - 1)
-    return Associations(
-        pd.DataFrame(correlations, axes.columns),
-        pd.DataFrame(p_values, axes.columns),
-        pd.Series(chance, dtype=float),
-        metadata.count(),
-    )
-
-
-def with_depth(metadata: pd.DataFrame, depths: np.ndarray | None) -> pd.DataFrame:
-    """Add log10 reads per sample as a column, where they are known and vary."""
-    if depths is None or np.ptp(depths) <= 1e-9 * depths.max():
-        return metadata
-    name = DEPTH_COLUMN if DEPTH_COLUMN not in metadata else f"{DEPTH_COLUMN} (from the table)"
-    return metadata.assign(**{name: np.log10(depths)})
-
-
-def related_columns(
-    samples: pd.DataFrame, named: Sequence[pd.Series], depths: np.ndarray | None
-) -> tuple[pd.DataFrame, list[Finding]]:
-    """`usable_columns`, with the sequencing depth."""
-    columns, notes = usable_columns(samples, named)
-    return with_depth(columns, depths), notes
+        correlations[name] = np.sqrt(r_squared(values[known], column[known])[0])
+        strata = strata_of(column, groupings_beside(column, groupings))
+        tests = [test for stratum in strata if (test := _f_test(values, column, stratum))]
+        evidence = sum(-2 * np.log(np.maximum(p, 1e-300)) for p, _ in tests)
+        p_values[name] = chdtrc(2 * len(tests), evidence) if tests else np.nan
+        totals = np.maximum(values[known].var(axis=0) * known.sum(), 1e-300)
+        chance[name] = np.minimum(sum(squares for _, squares in tests) / totals, 1 - 1e-9)
+    frames = (pd.DataFrame(found, axes.columns) for found in (correlations, p_values, chance))
+    return Associations(*frames)

@@ -1,16 +1,22 @@
 """How far a phenotype can be told apart from the batch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from ..numerics.linear import group_residuals
+from ..runtime.errors import InputError, name_some
+from ..runtime.findings import Finding, warning
 from .columns import is_labels, prune
-from .encoding import centred_basis, codes
+from .design import Design
+from .design_checks import cross_table
+from .encoding import RANK_TOLERANCE, centred_basis, groups_and_terms, unexplained
 
 UNBALANCED = 0.3  # Of Cramér's V, beyond chance.
+INSEPARABLE = 0.05  # A contrast with less than this share of its variance within batches is lost.
+LEAKING = 0.5  # Confounders that explain this much of the phenotype give its labels away.
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +26,6 @@ class Confounding:
     unbalanced: bool
     informative_samples: int  # In batches within which the phenotype varies.
     effective_samples: float  # A balanced study of this size would be as precise.
-    worst_share: float  # The least share of any contrast's variance that lies within batches.
 
     @property
     def oddest_batch(self) -> str:
@@ -30,11 +35,15 @@ class Confounding:
         return (np.square(counts - expected) / np.maximum(expected, 1e-9)).sum(axis=1).idxmax()
 
     @classmethod
-    def of(cls, batch: pd.Series, phenotype: pd.Series) -> "Confounding":
+    def of(
+        cls, batch: pd.Series, phenotype: pd.Series, subjects: pd.Series | None = None
+    ) -> "Confounding":
         known = phenotype.notna()
+        size = int(known.sum())
+        if subjects is not None:  # A subject's repeats in one batch are no further evidence.
+            size = len(pd.concat([batch, phenotype, subjects], axis=1)[known].drop_duplicates())
         batch, phenotype = prune(batch[known]), prune(phenotype[known])
-        within = group_residuals(centred_basis(phenotype.to_frame()), codes(batch))
-        shares = np.clip(np.linalg.eigvalsh(within.T @ within), 0, 1)
+        shares = _shares_left(centred_basis(phenotype.to_frame()), [batch])
         degrees = batch.nunique() - 1, len(shares)
         squared = (1 - shares).sum() / max(min(degrees), 1)
         varies = phenotype.groupby(batch, observed=True).transform("nunique") > 1
@@ -42,10 +51,9 @@ class Confounding:
         return cls(
             pd.crosstab(batch, levels),
             float(np.sqrt(squared)),
-            squared - max(degrees) / (len(batch) - 1) > UNBALANCED**2,
+            squared - max(degrees) / max(size - 1, 1) > UNBALANCED**2,
             int(varies.sum()),
             float(len(batch) * shares.mean()),
-            float(shares.min()),
         )
 
 
@@ -53,3 +61,55 @@ def _quarters(numbers: pd.Series) -> pd.Series:
     edges = np.unique(numbers.quantile([0, 0.25, 0.5, 0.75, 1]))
     names = [f"{low:.6g} to {high:.6g}" for low, high in pairwise(edges)]
     return pd.cut(numbers, edges, labels=names, include_lowest=True, ordered=False)
+
+
+def _shares_left(contrasts: np.ndarray, given: Sequence[pd.Series]) -> np.ndarray:
+    """The share of each principal contrast's variance that these columns do not explain."""
+    left = unexplained(contrasts, given)
+    return np.clip(np.linalg.eigvalsh(left.T @ left), 0, 1)
+
+
+def inseparable(design: Design) -> Finding | None:
+    """The first biological column that the technical ones determine, in whole or one contrast."""
+    for column in design.biological:
+        known = column.notna().to_numpy()
+        contrasts = centred_basis(prune(column[known]).to_frame())
+        technical = [prune(design.filled(factor)[known]) for factor in design.technical]
+        for given in [*([factor] for factor in technical), *[technical] * (len(technical) > 1)]:
+            if _shares_left(contrasts, given).min(initial=1) < INSEPARABLE:
+                return warning("inseparable", column=column.name, factors=[f.name for f in given])
+    return None
+
+
+def require_told_apart(design: Design) -> None:
+    """Refuse to correct where that would take the biology with it."""
+    if (found := inseparable(design)) is None:
+        return
+    columns = pd.DataFrame({c.name: c for c in (*design.technical, *design.biological)})
+    name, factors = found.figures["column"], found.figures["factors"]
+    raise InputError(
+        f"'{name}' cannot be told apart from {name_some(factors)}, so a correction would remove "
+        "the biology with the batch, and no table is written. Keep only batches that hold several "
+        "of its values, correct each of its groups on its own, or sequence some samples of each "
+        f"group together.\n\n{cross_table(columns[factors], columns[[name]])}"
+    )
+
+
+def require_phenotype_hidden(design: Design) -> None:
+    """Held-out samples keep their confounders, so those must not spell out the phenotype."""
+    if design.confounders is None or design.phenotype is None:
+        return
+    known = design.take(design.phenotype.notna().to_numpy())
+    batch, phenotype = known.need("batch"), known.need("phenotype")
+    within = unexplained(centred_basis(phenotype.to_frame()), [batch])
+    directions, strengths, _ = np.linalg.svd(within, full_matrices=False)
+    left = _shares_left(directions[:, strengths > RANK_TOLERANCE], known.technical).min(initial=1)
+    groups, terms = groups_and_terms(known.technical, len(batch))
+    spare = len(batch) - groups.max() - 1 - terms.shape[1]
+    by_chance = spare / max(len(batch) - batch.nunique(), 1)
+    if left < (1 - LEAKING) * by_chance:
+        raise InputError(
+            f"The confounders ({name_some(design.confounders)}) explain {1 - left:.0%} of "
+            f"'{phenotype.name}' within batches, so they would leak the held-out labels. Leave "
+            "such columns out of `confounders`."
+        )

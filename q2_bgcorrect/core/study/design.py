@@ -1,23 +1,13 @@
 """What is known of each sample, by the part that it plays."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from ..runtime.commands import Source
 from ..runtime.errors import InputError
-from .columns import (
-    align,
-    as_labels,
-    as_outcome,
-    as_phenotype,
-    as_variable,
-    diagnostic_column,
-    find_column,
-    prune,
-    require_complete,
-)
+from .columns import is_labels, prune, with_own_labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,77 +19,56 @@ class Design:
     phenotype: pd.Series | None = None
     protect: pd.DataFrame | None = None
     confounders: pd.DataFrame | None = None
+    subject: pd.Series | None = None  # No group of replicates spans two of its levels.
+    source: Source = Source.ABUNDANCES  # Decides how a message says to remove samples.
 
-    @classmethod
-    def from_metadata(
-        cls,
-        metadata: pd.DataFrame,
-        sample_ids: pd.Index,
-        *,
-        batch: str | None = None,
-        replicates: str | None = None,
-        phenotype: str | None = None,
-        protect: Sequence[str] | None = None,
-        confounders: Sequence[str] | None = None,
-    ) -> "Design":
-        """Read the named columns, which must have no empty cell."""
-        metadata = align(metadata, sample_ids)
+    @property
+    def subjects(self) -> pd.Series | None:
+        """The groups whose samples are not independent of each other."""
+        return self.replicates if self.subject is None else self.subject
 
-        def one(name: str | None, read: Callable[[pd.Series], pd.Series]) -> pd.Series | None:
-            return None if name is None else read(require_complete(find_column(metadata, name)))
+    @property
+    def groupings(self) -> list[pd.Series]:
+        """All such groups, the finer first."""
+        return [groups for groups in (self.replicates, self.subject) if groups is not None]
 
-        def several(names: Sequence[str] | None) -> pd.DataFrame | None:
-            columns = [as_variable(require_complete(find_column(metadata, n))) for n in names or ()]
-            return pd.DataFrame({column.name: column for column in columns}) if columns else None
+    @property
+    def technical(self) -> list[pd.Series]:
+        """The batch, and then the confounders."""
+        return _distinct(self.batch, self.confounders)
 
-        return cls(
-            batch=one(batch, as_labels),
-            replicates=one(replicates, as_labels),
-            phenotype=one(phenotype, as_phenotype),
-            protect=several(protect),
-            confounders=several(confounders),
-        )
+    @property
+    def biological(self) -> list[pd.Series]:
+        """The phenotype, and then the protected columns."""
+        return _distinct(self.phenotype, self.protect)
 
-    @classmethod
-    def for_diagnostics(
-        cls,
-        metadata: pd.DataFrame,
-        sample_ids: pd.Index,
-        *,
-        batch: str,
-        phenotype: str | None = None,
-        replicates: str | None = None,
-        protect: Sequence[str] | None = None,
-        confounders: Sequence[str] | None = None,
-    ) -> "Design":
-        """As `from_metadata`, but the phenotype may have empty cells."""
-        design = cls.from_metadata(
-            metadata,
-            sample_ids,
-            batch=batch,
-            replicates=replicates,
-            protect=protect,
-            confounders=confounders,
-        )
-        if phenotype is None:
-            return design
-        samples = align(metadata, sample_ids)
-        return replace(design, phenotype=diagnostic_column(samples, phenotype, as_outcome))
+    def filled(self, column: pd.Series) -> pd.Series:
+        """A column to adjust for. Its empty cells become a level in each batch, or the mean."""
+        if is_labels(column):
+            return with_own_labels(column, self.batch)
+        return column.fillna(column.mean())
 
     def take(self, rows: np.ndarray) -> "Design":
         """The samples at these positions, or under this mask."""
-        parts = {field.name: getattr(self, field.name) for field in fields(self)}
-        return Design(**{k: prune(v.iloc[rows]) for k, v in parts.items() if v is not None})
+        parts = {k: v for k, v in vars(self).items() if isinstance(v, pd.Series | pd.DataFrame)}
+        return replace(self, **{role: prune(part.iloc[rows]) for role, part in parts.items()})
 
     def without_phenotype(self) -> "Design":
         return replace(self, phenotype=None)
 
     def blind(self) -> "Design":
         """Only what is known of a held-out sample: nothing of its biology."""
-        return replace(self, phenotype=None, protect=None, replicates=None)
+        return Design(self.batch, confounders=self.confounders, source=self.source)
 
     def need(self, role: str) -> pd.Series | pd.DataFrame:
         """The column or columns in this role, which the caller cannot do without."""
         if (column := getattr(self, role)) is None:
             raise InputError(f"This method needs `{role}`, and none was given.")
         return column
+
+
+def _distinct(first: pd.Series | None, others: pd.DataFrame | None) -> list[pd.Series]:
+    columns = {} if first is None else {first.name: first}
+    for name, column in () if others is None else others.items():
+        columns.setdefault(name, column)
+    return list(columns.values())

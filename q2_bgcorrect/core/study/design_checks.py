@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from ..runtime.commands import Source, remove_samples, rows_with
 from ..runtime.errors import InputError, counted, name_some
 from .columns import is_labels
 from .encoding import RANK_TOLERANCE, groups_and_terms, independent_columns, model_matrix
@@ -16,24 +17,37 @@ def require_several_batches(batch: pd.Series) -> None:
         )
 
 
-def require_no_lone_samples(batch: pd.Series, way_out: str = "") -> None:
+def require_two_values(column: pd.Series) -> pd.Series:
+    if column.nunique() < 2:
+        raise InputError(
+            f"Column '{column.name}' has {'one value only' if column.count() else 'no value'} "
+            "among these samples, so there is nothing to compare. Name another column."
+        )
+    return column
+
+
+def require_no_lone_samples(
+    batch: pd.Series, source: Source, way_out: str = "merge small batches"
+) -> None:
     sizes = batch.value_counts(sort=False)
     if len(lone := sizes.index[sizes == 1]):
         raise InputError(
             f"In column '{batch.name}', {counted(len(lone), 'batch', 'batches')} of a single "
             f"sample cannot be corrected: {name_some(lone)} (sample "
-            f"{name_some(batch.index[batch.isin(lone)], 3)}). Drop such samples with "
-            f"`qiime feature-table filter-samples`, or {way_out or 'merge small batches'}."
+            f"{name_some(batch.index[batch.isin(lone)], 3)}). Either {way_out}, or "
+            f"{remove_samples(source, rows_with(batch.name, lone))}."
         )
 
 
-def require_variation(confounders: pd.DataFrame, lone_sample_advice: str | None) -> None:
+def require_variation(
+    confounders: pd.DataFrame, source: Source, lone_sample_advice: str | None
+) -> None:
     """Refuse constant columns and, if there is advice to give on them, levels of one sample."""
     for name, column in confounders.items():
         if is_labels(column):
             require_several_batches(column)
             if lone_sample_advice:
-                require_no_lone_samples(column, lone_sample_advice)
+                require_no_lone_samples(column, source, lone_sample_advice)
         elif np.ptp(column.to_numpy()) <= RANK_TOLERANCE * column.abs().max():
             raise InputError(
                 f"Column '{name}' is {column.iloc[0]:g} for every sample, so it has no effect to "
@@ -55,17 +69,20 @@ def require_separable(unwanted: pd.DataFrame, protect: pd.DataFrame | None) -> N
     if not confounded(everything):
         return
     names = next(([name] for name in everything if confounded([name])), everything)
-    counts = pd.crosstab(_joined(unwanted), _joined(protect[names]))
     raise InputError(
         f"Protected {name_some(names)} cannot be told apart from {name_some(unwanted.columns)}: "
         "no correction can remove one and keep the other. Leave it out of `protect`, or keep "
         "only batches that hold several of its values.\n\n"
-        f"{counts.to_string(max_rows=12, max_cols=8)}"
+        f"{cross_table(unwanted, protect[names])}"
     )
 
 
-def _joined(variables: pd.DataFrame) -> pd.Series:
-    return variables.astype(str).agg(" / ".join, axis=1).rename(" / ".join(variables.columns))
+def cross_table(rows: pd.DataFrame, columns: pd.DataFrame) -> str:
+    def joined(variables: pd.DataFrame) -> pd.Series:
+        first, *others = (column.astype(str) for _, column in variables.items())
+        return (first.str.cat(others, " / ") if others else first).rename(" / ".join(variables))
+
+    return pd.crosstab(joined(rows), joined(columns)).to_string(max_rows=12, max_cols=8)
 
 
 def require_replicates(replicates: pd.Series) -> None:

@@ -24,6 +24,17 @@ def members(labels: pd.Series) -> dict[str, np.ndarray]:
     return {level: order[edges[i] : edges[i + 1]] for i, level in enumerate(levels)}
 
 
+def by_first_sample(labels: pd.Series) -> pd.Series:
+    """Levels in the order of their samples' IDs, so that what they are called cannot matter."""
+    return labels.cat.reorder_categories(list(labels.sort_index().dropna().unique()))
+
+
+def largest_first(labels: pd.Series) -> pd.Index:
+    """The levels, by their numbers of samples and then as `by_first_sample` orders them."""
+    sizes = by_first_sample(labels).value_counts(sort=False)
+    return sizes.sort_values(ascending=False, kind="stable").index
+
+
 def indicators(labels: pd.Series) -> np.ndarray:
     """Samples x levels, one-hot."""
     return (codes(labels)[:, None] == np.arange(len(labels.cat.categories))).astype(float)
@@ -71,22 +82,50 @@ def centred_basis(variables: pd.DataFrame) -> np.ndarray:
     return np.linalg.qr(matrix - matrix.mean(axis=0))[0] if matrix.size else matrix
 
 
+def orthonormal_span(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Orthonormal columns for a matrix of unit scale, strongest first, and their strengths."""
+    if not matrix.size:
+        return matrix, np.empty(0)
+    directions, strengths, _ = np.linalg.svd(matrix, full_matrices=False)
+    real = strengths > 100 * RANK_TOLERANCE
+    return directions[:, real], strengths[real]
+
+
+def joint_basis(variables: Sequence[pd.Series], size: int) -> np.ndarray:
+    """`centred_basis` of any number of columns. The rows of their empty cells mean nothing."""
+    filled = {n: c if is_labels(c) else c.fillna(c.mean()) for n, c in enumerate(variables)}
+    return centred_basis(pd.DataFrame(filled)) if filled else np.empty((size, 0))
+
+
+def widest_of(variables: Sequence[pd.Series]) -> pd.Series | None:
+    """The column of labels that has the most levels."""
+    return max(filter(is_labels, variables), key=pd.Series.nunique, default=None)
+
+
 def groups_and_terms(variables: Sequence[pd.Series], size: int) -> tuple[np.ndarray, np.ndarray]:
     """The codes of the column with the most levels, and model columns for what the others add.
 
     Groups cost nothing to fit, so a column may have thousands of levels.
     """
-    widest = max(filter(is_labels, variables), key=pd.Series.nunique, default=None)
+    widest = widest_of(variables)
     groups = np.zeros(size, np.intp) if widest is None else codes(widest)
     others = [column for column in variables if column is not widest]
     matrix = encode(pd.DataFrame(dict(enumerate(others)))) if others else np.empty((size, 0))
     return groups, matrix[:, independent_columns(matrix, groups)]
 
 
+def _left_by(values: np.ndarray, groups: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    left, within = group_residuals(values, groups), group_residuals(terms, groups)
+    return left - within @ np.linalg.lstsq(within, left, rcond=None)[0] if terms.size else left
+
+
+def unexplained(values: np.ndarray, variables: Sequence[pd.Series]) -> np.ndarray:
+    """The residuals of each column of values."""
+    return _left_by(values, *groups_and_terms(variables, len(values)))
+
+
 def explained_squares(values: np.ndarray, variables: pd.DataFrame) -> tuple[np.ndarray, int]:
     """Each column's sum of squares that the variables explain, and their degrees of freedom."""
     groups, terms = groups_and_terms([c for _, c in prune(variables).items()], len(values))
-    left, within = group_residuals(values, groups), group_residuals(terms, groups)
-    left -= within @ np.linalg.lstsq(within, left, rcond=None)[0]
-    explained = np.square(values - values.mean(axis=0) - left).sum(axis=0)
-    return explained, int(groups.max()) + terms.shape[1]
+    fitted = values - values.mean(axis=0) - _left_by(values, groups, terms)
+    return np.square(fitted).sum(axis=0), int(groups.max()) + terms.shape[1]

@@ -9,6 +9,7 @@ import numpy as np
 from ..numerics.pca import LARGEST_GRAM
 from ..numerics.sparse import DENSE_FOR_PRODUCTS
 from ..runtime import resources
+from ..runtime.commands import keep_common_features
 from ..runtime.errors import InputError
 from ..runtime.parallel import current_threads
 from ..runtime.resources import shortfall
@@ -105,7 +106,7 @@ def require_room(size: Size, need: Need, job: str) -> None:
     fitting = most(size.features, lambda count: replace(size, detected=size.detected[:count]))
     least = int(size.detected[fitting]) + 1 if size.features else 1
     kept = np.count_nonzero(size.detected >= least) if size.scale in ABUNDANCES else fitting
-    command = f"`qiime feature-table filter-features --p-min-samples {least}`"
+    command = keep_common_features(least)
     if kept < FEWEST_KEPT:
         samples = most(size.samples, size.subsample)
         way_out = f"It would fit with about {samples:,} samples."

@@ -26,7 +26,7 @@ def deal(
 ) -> np.ndarray:
     """Each sample's fold, dealing every stratum round the folds. A subject stays in one."""
     order = seeded_rows(sample_ids, len(sample_ids), random_seed)
-    order = order[np.argsort(strata[order], kind="stable")]
+    order = order[np.argsort(pd.factorize(strata[order])[0], kind="stable")]
     units = np.arange(len(order)) if subjects is None else subjects.cat.codes.to_numpy()
     folds = np.empty(len(order), np.intp)
     folds[order] = pd.factorize(units[order])[0] % n_folds

@@ -22,6 +22,7 @@ class Scale(Enum):
 
 
 ABUNDANCES = frozenset({Scale.COUNTS, Scale.PROPORTIONS})
+MOST_PERCENT = 101  # What rounded percentages can sum to.
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,20 @@ class Table:
         return self.values.detected() / self.shape[0]
 
     @property
+    def has_whole_counts(self) -> bool:
+        return self.scale is Scale.COUNTS and not self.detections.fractional.any()
+
+    @property
+    def holds_reads(self) -> bool:
+        """Whole or estimated counts, and not percentages that were typed Frequency."""
+        if self.scale is not Scale.COUNTS:
+            return False
+        return self.values.totals.max(initial=0) > MOST_PERCENT or self.has_whole_counts
+
+    @property
     def depths(self) -> np.ndarray | None:
         """Reads per sample, where known."""
-        return self.values.totals if self.scale is Scale.COUNTS else self.source_depths
+        return self.values.totals if self.holds_reads else self.source_depths
 
     def with_values(self, values: Matrix, scale: Scale | None = None) -> "Table":
         """The same samples and features. The origin holds only while the scale stays."""

@@ -73,7 +73,9 @@ class Combat(LogScaleCorrection):
         pooled = slice(None)
         if self.reference_batch is not None:
             reference = self.batches_.index(find_level(batch, self.reference_batch))
-            require_no_lone_samples(batch[codes(batch) == reference], "choose another reference")
+            require_no_lone_samples(
+                batch[codes(batch) == reference], design.source, "choose another reference"
+            )
             pooled = slice(reference, reference + 1)
 
         protected = model_matrix(design.protect, len(batch))

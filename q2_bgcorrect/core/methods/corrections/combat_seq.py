@@ -13,9 +13,9 @@ from ...numerics.negative_binomial.quantiles import distribution, quantile
 from ...runtime.errors import InputError
 from ...runtime.findings import Finding, note
 from ...runtime.parallel import pmap
-from ...study.checks import detections_by_batch
 from ...study.design import Design
 from ...study.encoding import codes, members, model_matrix
+from ...study.overlap import detections_by_batch
 from ...study.size import Size
 from ...study.table import Scale, Table
 from ..differential import count_model

@@ -20,10 +20,17 @@ from ...runtime.parallel import blocks, pmap
 from ...runtime.progress import Progress
 from ...runtime.resources import require_memory
 from ...runtime.seeds import feature_generator
-from ...study.checks import detections_by_batch
 from ...study.columns import find_level
 from ...study.design import Design
-from ...study.encoding import codes, independent_columns, indicators, members, model_matrix
+from ...study.encoding import (
+    codes,
+    independent_columns,
+    indicators,
+    largest_first,
+    members,
+    model_matrix,
+)
+from ...study.overlap import detections_by_batch
 from ...study.size import Size
 from ...study.table import Scale, Table
 from ..step import Correction
@@ -144,10 +151,8 @@ class Conqur(Correction):
 
     def _fit(self, table: Table, design: Design) -> None:
         batch = design.need("batch")
-        self.batches_, self.reference_ = (
-            list(batch.cat.categories),
-            int(np.bincount(codes(batch)).argmax()),
-        )
+        self.batches_ = list(batch.cat.categories)
+        self.reference_ = self.batches_.index(largest_first(batch)[0])
         if self.reference_batch is not None:
             self.reference_ = self.batches_.index(find_level(batch, self.reference_batch))
         by_batch = detections_by_batch(table, batch)

@@ -11,6 +11,7 @@ from ...numerics.empirical_bayes import adjusted, affine_map, shrink_parametric
 from ...numerics.matrix import Matrix
 from ...numerics.sparse import Sparse
 from ...numerics.sparse_rows import row_of, stack_rows
+from ...runtime.commands import COLLAPSE
 from ...runtime.errors import InputError, name_some
 from ...runtime.findings import Finding, note
 from ...runtime.parallel import imap, pmap
@@ -145,7 +146,7 @@ class Mmuphin(Correction):
             raise InputError(
                 f"MMUPHin can adjust fewer than two features in {name_some(bare)}: each must be "
                 "seen in several batches and every protected group. Protect fewer columns, or "
-                "collapse the table with `qiime taxa collapse`."
+                f"{COLLAPSE}."
             )
         self.batches_, self.centres_ = list(batch.cat.categories), sums / np.maximum(total, 1)
         variances = squares / np.maximum(total - 1, 1)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...numerics.matrix import Dense, Matrix
+from ...runtime.commands import remove_samples, rows_with
 from ...runtime.errors import InputError, counted, name_some
 from ...runtime.parallel import blocks, pmap
 from ...runtime.seeds import feature_generator
@@ -47,7 +48,8 @@ class PercentileNormalize(Correction):
             raise InputError(
                 f"Percentiles need at least {FEWEST_CONTROLS} controls in each batch, and "
                 f"{counted(len(short), 'batch', 'batches')} of '{batch.name}' lack them: "
-                f"{name_some(short)}. Remove those with `qiime feature-table filter-samples`."
+                f"{name_some(short)}. Merge them with others, or "
+                f"{remove_samples(design.source, rows_with(batch.name, short))}."
             )
 
     def _transform(self, table: Table, design: Design) -> Matrix:

@@ -16,9 +16,9 @@ from ...numerics.sparse import Sparse
 from ...runtime.findings import Finding, note
 from ...runtime.parallel import blocks, imap
 from ...runtime.progress import Progress
-from ...study.checks import detections_by_batch
 from ...study.design import Design
 from ...study.encoding import codes, members, model_matrix
+from ...study.overlap import detections_by_batch
 from ...study.size import Size
 from ...study.table import ABUNDANCES, Table
 from ..abundances import rescale

@@ -10,11 +10,11 @@ import pandas as pd
 from ...numerics.cells import Cells, Rule
 from ...numerics.linear import fit_batches
 from ...runtime.errors import InputError
-from ...study.checks import require_shared_features
 from ...study.columns import as_labels, is_labels
 from ...study.design import Design
 from ...study.design_checks import require_separable, require_variation
 from ...study.encoding import codes, groups_and_terms, independent_columns, model_matrix
+from ...study.overlap import require_shared_features
 from ...study.size import Size
 from ...study.table import Table
 from ..step import LogScaleCorrection
@@ -142,7 +142,7 @@ class Dcc(_Regression):
     def check_design(self, table: Table, design: Design) -> None:
         batch, others = self._unwanted(design)
         unwanted = others if batch.name is None else pd.concat([batch, others], axis=1)
-        require_variation(unwanted, "merge small batches")
+        require_variation(unwanted, design.source, "merge small batches")
         require_separable(unwanted, design.protect)
         require_shared_features(table, batch)
         groups, terms = groups_and_terms([column for _, column in unwanted.items()], len(batch))

@@ -108,7 +108,7 @@ class RuvIiiNb(Correction):
         replicates = design.need("replicates")
         batches = np.zeros(len(replicates), np.intp)
         if self.batch_dispersions:
-            require_no_lone_samples(design.need("batch"))
+            require_no_lone_samples(design.need("batch"), design.source)
             batches = codes(design.need("batch"))
         self.controls_, count = self._choose(table, replicates)
         options = Options(

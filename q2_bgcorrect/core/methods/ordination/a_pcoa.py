@@ -8,6 +8,7 @@ import pandas as pd
 
 from ...numerics.eigen import axis_signs, top_eigenpairs, top_eigenpairs_dense
 from ...numerics.gower import NEGLIGIBLE_EIGENVALUE, Gower
+from ...runtime.commands import Source
 from ...runtime.errors import counted, require_at_most
 from ...runtime.resources import require_memory
 from ...study.design_checks import require_variation
@@ -38,7 +39,7 @@ def principal_axes(gower: Gower, count: int, removed: np.ndarray | None = None) 
 
 def residual_axes(gower: Gower, confounders: pd.DataFrame, count: int) -> np.ndarray:
     """Samples x `count` coordinates, uncorrelated with every confounder."""
-    require_variation(confounders, "merge small batches")
+    require_variation(confounders, Source.DISTANCES, "merge small batches")
     basis, size = centred_basis(confounders), len(gower)
     because = f"there are {size} samples, and the confounders use up {basis.shape[1] + 1} of them"
     require_at_most("n_components", count, size - 1 - basis.shape[1], because)

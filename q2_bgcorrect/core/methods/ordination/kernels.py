@@ -8,6 +8,7 @@ import scipy.sparse
 
 from ...numerics.eigen import Operator
 from ...numerics.linear import group_sums
+from ...runtime.commands import Source
 from ...runtime.errors import InputError, name_some
 from ...runtime.parallel import PRODUCT_CELLS, fill_rows
 from ...study.columns import is_labels
@@ -77,15 +78,8 @@ def gaussian(points: np.ndarray, bandwidth: float | None) -> Kernel:
     return Kernel(apply, True, bandwidth=width)
 
 
-def _as_numbers(confounders: pd.DataFrame) -> np.ndarray:
-    """Columns of 0s and 1s were read as labels, and are numbers again here."""
-    numbers = confounders.astype(object).apply(pd.to_numeric, errors="coerce").astype(float)
-    if len(words := numbers.columns[~np.isfinite(numbers).all()]):
-        raise InputError(
-            f"The {AS_GIVEN} design takes numeric columns only, which rules out "
-            f"{name_some(words)}. Use the {BETWEEN_GROUPS} design for categories."
-        )
-    return (numbers - numbers.mean()).to_numpy()
+def _centred(confounders: pd.DataFrame) -> np.ndarray:
+    return (confounders - confounders.mean()).to_numpy(float)
 
 
 def _standardised(confounders: pd.DataFrame) -> np.ndarray:
@@ -114,10 +108,10 @@ def confounder_kernel(
         )
     averages_levels = replicates is None and design == BETWEEN_GROUPS
     advice = "leave them out of the fit with `fit_where`" if averages_levels else None
-    require_variation(confounders, advice)
+    require_variation(confounders, Source.DISTANCES, advice)
     if replicates is not None:
         return within_replicates(confounders, replicates)
     if kernel == GAUSSIAN:
-        read = _as_numbers if design == AS_GIVEN else _standardised
+        read = _centred if design == AS_GIVEN else _standardised
         return gaussian(read(confounders), bandwidth)
-    return _linear(_as_numbers(confounders)) if design == AS_GIVEN else between_groups(confounders)
+    return _linear(_centred(confounders)) if design == AS_GIVEN else between_groups(confounders)

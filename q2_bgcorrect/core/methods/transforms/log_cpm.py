@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from ...numerics.matrix import Matrix
+from ...runtime.errors import InputError
 from ...study.design import Design
 from ...study.table import Scale, Table
 from ..step import Transform
@@ -23,6 +24,14 @@ class LogCpm(Transform):
     stored_form: ClassVar = {"prior_share": Stored("prior_share_", float)}
 
     prior_count: float = 2.0
+
+    def check_table(self, table: Table) -> None:
+        super().check_table(table)
+        if not table.holds_reads:
+            raise InputError(
+                "log-cpm adds reads to each count, and this table holds percentages or "
+                "proportions. Give it raw counts, or use clr."
+            )
 
     def _fit(self, table: Table, design: Design) -> None:
         self.prior_share_ = float(self.prior_count * table.shape[0] / table.values.totals.sum())

@@ -1,0 +1,97 @@
+"""How well each material that was sequenced in several batches agrees with itself."""
+
+import numpy as np
+import pandas as pd
+
+from ..methods.recipe import Recipe
+from ..numerics.distances import braycurtis
+from ..study.encoding import by_first_sample, codes
+from ..study.split import Split
+from ..study.study import BLANK, STANDARD
+from ..study.table import Table
+
+MOST_CONTROLS, MOST_SAMPLES_OF_ONE = 50, 60
+REPLICATES = "replicates"
+
+
+def _disagreement(table: Table, batch: pd.Series) -> float:
+    """The mean Bray-Curtis distance between samples of different batches."""
+    distances = braycurtis(table.observed().detections.closed())
+    return float(distances[np.not_equal.outer(codes(batch), codes(batch))].mean())
+
+
+def _repeated(groups: pd.Series, batch: pd.Series) -> dict[str, pd.Index]:
+    """Some samples of each group that spans batches, from as many of its batches as can be."""
+    spans = batch.groupby(by_first_sample(groups), observed=True).nunique()
+    chosen = {}
+    for name in spans[spans > 1].sort_values(ascending=False, kind="stable").index[:MOST_CONTROLS]:
+        own = batch[groups == name].sort_index()
+        turns = own.groupby(own, observed=True).cumcount().sort_values(kind="stable")
+        chosen[name] = turns.index[:MOST_SAMPLES_OF_ONE]
+    return chosen
+
+
+class RepeatedControls:
+    """The declared standards and blanks, and the groups of replicates, that span batches."""
+
+    def __init__(self, split: Split) -> None:
+        self.split, study = split, split.study
+        self.batch = study.everyone.labels(split.design.need("batch").name)
+        self.controls: dict[tuple[str, str], pd.Index] = {}
+        filled = split.others.sample_ids[split.others.detections.lengths > 0]
+        for kind in (STANDARD, BLANK):
+            ids = filled.intersection(study.aside.index[study.aside == kind])
+            if len(ids := ids[self.batch[ids].notna()]):
+                self._add(kind, study.materials(ids))
+        if split.design.replicates is not None:
+            self._add(REPLICATES, split.design.replicates)
+
+    def _add(self, kind: str, groups: pd.Series) -> None:
+        found = _repeated(groups, self.batch[groups.index])
+        self.controls |= {(kind, name): ids for name, ids in found.items()}
+
+    def _measured(self, tables: dict[str, Table]) -> dict[tuple[str, str], float]:
+        return {
+            (kind, name): _disagreement(tables[kind].select(ids, "the table"), self.batch[ids])
+            for (kind, name), ids in self.controls.items()
+            if kind in tables
+        }
+
+    def disagreements(self, split: Split) -> pd.Series:
+        """In this table, or in a correction of it."""
+        tables = {STANDARD: split.others, BLANK: split.others, REPLICATES: split.table}
+        return pd.Series(self._measured(tables), dtype=float)
+
+    def if_corrected(self, recipe: Recipe) -> dict[str, float]:
+        """Each standard's disagreement, had the fitted recipe treated it as it did its batches."""
+        standards = [ids for (kind, _), ids in self.controls.items() if kind == STANDARD]
+        if not standards or not (recipe.correction and recipe.correction.treats_new_samples):
+            return {}
+        ids = standards[0].append(standards[1:])
+        table = self.split.others.select(ids, "the table")
+        design = self.split.study.technical_design(ids)
+        known = table.take_features(table.feature_ids.isin(recipe.feature_ids_))
+        if design is None or not known.detections.lengths.all():
+            return {}
+        found = self._measured({STANDARD: recipe.abundances(table, design)})
+        return {name: distance for (_, name), distance in found.items()}
+
+    def scores(self, recipe: Recipe, corrected: Table) -> dict[str, float]:
+        """The mean disagreement of the replicates, and of the standards had they been corrected."""
+        standards = self._measured({STANDARD: self.split.others})
+        found = {
+            "replicate_distance": self._measured({REPLICATES: corrected}).values(),
+            "standard_distance": (
+                self.if_corrected(recipe) if recipe.steps else standards
+            ).values(),
+        }
+        return {key: float(np.mean(list(values))) for key, values in found.items() if values}
+
+    def frame(self, corrected: Split | None = None) -> pd.DataFrame:
+        """A row for each: its kind, name, samples and batches, and its disagreement."""
+        rows = [(*key, len(ids), self.batch[ids].nunique()) for key, ids in self.controls.items()]
+        frame = pd.DataFrame(rows, columns=["kind", "name", "samples", "batches"])
+        frame["before"] = self.disagreements(self.split).to_numpy()
+        if corrected is not None:
+            frame["after"] = self.disagreements(corrected).to_numpy()
+        return frame

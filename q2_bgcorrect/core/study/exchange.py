@@ -1,0 +1,142 @@
+"""Which samples may trade places if a column has no effect.
+
+Where a column varies within a subject, its values are shuffled within that subject. Where it does
+not, the subject's samples are one observation, and whole subjects are shuffled. Replicates within
+subjects add one more level of the same kind.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from ..numerics.linear import group_residuals
+from .columns import is_labels
+from .encoding import codes, orthonormal_span, widest_of
+
+FEWEST_IN_A_BLOCK = 4  # Of subjects that span the same batches. Fewer join those of other spans.
+
+
+@dataclass(frozen=True, eq=False)
+class Stratum:
+    """Units, of one or more samples each, that are exchangeable within their blocks."""
+
+    rows: np.ndarray  # Positions of its samples.
+    units: np.ndarray  # Each sample's, numbered from 0.
+    blocks: np.ndarray  # Each unit's, likewise.
+
+    @classmethod
+    def of(cls, rows: np.ndarray, units: np.ndarray, blocks: np.ndarray) -> "Stratum":
+        """From any codes for each sample's unit and block."""
+        units = pd.factorize(units)[0]
+        return cls(rows, units, pd.factorize(blocks[np.unique(units, return_index=True)[1]])[0])
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.units)
+
+    @cached_property
+    def first_rows(self) -> np.ndarray:
+        """The position of one sample of each unit."""
+        return self.rows[np.unique(self.units, return_index=True)[1]]
+
+    @property
+    def degrees(self) -> int:
+        """Of freedom, within the blocks."""
+        return len(self.blocks) - int(self.blocks.max()) - 1
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """A row for each unit, from a row for each of the study's samples."""
+        layout = 1 / self.sizes[self.units], (self.units, self.rows)
+        return scipy.sparse.csr_matrix(layout, (len(self.blocks), len(values))) @ values
+
+    def centred(self, values: np.ndarray) -> np.ndarray:
+        return group_residuals(self.means(values), self.blocks)
+
+    def orders(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Count x units: permutations that keep each unit in its block."""
+        orders = np.empty((count, len(self.blocks)), np.intp)
+        drawn = np.argsort(self.blocks + rng.random(orders.shape), axis=1)
+        orders[:, np.argsort(self.blocks, kind="stable")] = drawn
+        return orders
+
+
+def _varies_within(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each sample, whether its group has several values."""
+    return pd.Series(values).groupby(groups).transform("nunique").to_numpy() > 1
+
+
+def is_inside(inner: pd.Series, outer: pd.Series) -> bool:
+    """Whether each level of `inner` has one value of `outer`, as each plate has one study."""
+    known = (inner.notna() & outer.notna()).to_numpy()
+    values = pd.factorize(outer)[0][known]
+    return is_labels(inner) and not _varies_within(values, codes(inner)[known]).any()
+
+
+def groupings_beside(column: pd.Series, groupings: Sequence[pd.Series]) -> list[pd.Series]:
+    """Without any that is the column itself. To ask if donors differ is to compare samples."""
+    return [g for g in groupings if not (is_inside(column, g) and is_inside(g, column))]
+
+
+def _spans(units: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """For each sample, a code for the set of levels that its unit has."""
+    spanning = _varies_within(levels, units)
+    sets = pd.Series(levels[spanning]).groupby(units[spanning]).agg(frozenset)
+    spans = pd.factorize(sets)[0]
+    spans = np.where(np.bincount(spans)[spans] < FEWEST_IN_A_BLOCK, -1, spans)
+    result = levels.copy()
+    result[spanning] = -2 - spans[sets.index.get_indexer(units[spanning])]
+    return result
+
+
+def strata_of(
+    column: pd.Series, groupings: Sequence[pd.Series], given: Sequence[pd.Series] = ()
+) -> list[Stratum]:
+    """Of the samples that have a value. Each grouping lies within the next.
+
+    Whole units stay within the levels of the given column that has the most.
+    """
+    values, strata = pd.factorize(column)[0], []
+    rows = units = np.flatnonzero(values >= 0)
+    for grouping in groupings:
+        groups = codes(grouping)[rows]
+        varies = _varies_within(values[rows], groups)
+        if varies.any():
+            strata.append(Stratum.of(rows[varies], units[varies], groups[varies]))
+        rows, units = rows[~varies], groups[~varies]
+    if len(rows):
+        widest = widest_of(given)
+        blocks = np.zeros(len(rows)) if widest is None else _spans(units, codes(widest)[rows])
+        strata.append(Stratum.of(rows, units, blocks))
+    return strata
+
+
+def shuffled_rows(
+    strata: Sequence[Stratum], size: int, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Count x samples: in each shuffle, the sample whose value each one takes."""
+    sources = np.tile(np.arange(size), (count, 1))
+    for stratum in strata:
+        sources[:, stratum.rows] = stratum.first_rows[stratum.orders(count, rng)][:, stratum.units]
+    return sources
+
+
+def contrasts(
+    stratum: Stratum, tested: np.ndarray, given: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Orthonormal columns, by unit, for what is given; and the tested columns less those.
+
+    Both come as orthonormal columns by sample. What is given may differ only slightly between
+    subjects, in more ways than there are subjects, so the slightest ways are passed over.
+    """
+    scale = np.sqrt(stratum.sizes.mean())
+    directions, strengths = orthonormal_span(scale * stratum.centred(given))
+    if scale > 1:
+        directions = directions[
+            :, (strengths**2 > 0.5) | (np.arange(len(strengths)) < stratum.degrees // 2)
+        ]
+    own = scale * stratum.centred(tested)
+    return directions, own - directions @ (directions.T @ own)

@@ -1,0 +1,94 @@
+"""Find blanks, mocks and the like that have a batch of their own, and were not declared."""
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from ..runtime.commands import Source, remove_samples, rows_with
+from ..runtime.errors import InputError, name_some
+from ..runtime.findings import Finding, warning
+from .columns import is_labels
+from .design import Design
+from .encoding import codes, members
+from .table import Table
+
+MOST_ODD_SAMPLES, MOST_ODD_SHARE = 30, 0.15
+# Odd samples share under this much with the others, of what those share among themselves.
+UNLIKE = 1 / 3
+
+
+def _of_own_group(design: Design, most: float) -> set[str]:
+    """Batches of a few samples whose biological levels link them with no ordinary batch."""
+    from scipy.sparse.csgraph import connected_components
+
+    batch, found = design.need("batch"), set()
+    for column in filter(is_labels, design.biological):
+        known = column.notna().to_numpy()
+        batches, levels = codes(batch)[known], batch.nunique() + codes(column)[known]
+        size = batch.nunique() + column.nunique()
+        links = scipy.sparse.coo_matrix((np.ones(len(levels)), (batches, levels)), (size, size))
+        island = connected_components(links, directed=False)[1][batches]
+        sizes = np.bincount(island)
+        if len(set(levels[island == sizes.argmax()])) > 1:  # Or else these are the comparison.
+            found |= set(batch[known][sizes[island] <= most])
+    return found
+
+
+def _unlike(own: np.ndarray, rest: np.ndarray) -> bool:
+    """From two sets of prevalences, by Sørensen's similarity of random samples."""
+
+    def similarity(first: np.ndarray, second: np.ndarray) -> float:
+        return 2 * first @ second / (first.sum() + second.sum())
+
+    return bool(rest.any()) and similarity(own, rest) < UNLIKE * similarity(rest, rest)
+
+
+def _unlike_the_rest(table: Table, design: Design, small: set[str]) -> set[str]:
+    """Those that are unlike all other samples, and unlike those with their protected levels."""
+    size, detected, found = table.shape[0], table.values.detected(), set()
+    protect = [] if design.protect is None else [c for _, c in design.protect.items()]
+    for level, rows in members(design.need("batch")).items():
+        if level not in small:
+            continue
+        own = table.values.detected(rows)
+        if not _unlike(own / len(rows), (detected - own) / (size - len(rows))):
+            continue
+        peers = ~np.isin(np.arange(size), rows)
+        for column in filter(is_labels, protect):
+            peers &= column.isin(column.iloc[rows]).to_numpy()
+        others = np.flatnonzero(peers)
+        if not len(others) or _unlike(own / len(rows), table.values.detected(others) / len(others)):
+            found.add(level)
+    return found
+
+
+def odd_samples(table: Table, design: Design) -> tuple[pd.Index, Finding] | None:
+    """A few samples whose batch cannot be corrected, since what they are is unlike the rest."""
+    if (batch := design.batch) is None:
+        return None
+    sizes, most = batch.value_counts(sort=False), MOST_ODD_SHARE * len(batch)
+    few = min(MOST_ODD_SAMPLES, most)
+    if not (small := set(sizes.index[sizes <= few])):
+        return None
+    levels = sorted(_of_own_group(design, few) & small | _unlike_the_rest(table, design, small))
+    odd = batch.index[batch.isin(levels)]
+    if not 0 < len(odd) <= most:
+        return None
+    figures = {"column": batch.name, "batches": levels, "samples": sorted(odd)}
+    return odd, warning("odd-samples", **figures)
+
+
+def odd_message(column: str, batches: list[str], samples: list[str]) -> str:
+    return (
+        f"In '{column}', {name_some(batches, 3)} holds only a few samples that are unlike the "
+        f"rest, as blanks, mock communities or an inoculum are: {name_some(samples)}."
+    )
+
+
+def refuse_odd_samples(found: Finding, source: Source) -> None:
+    """For an action that has no report in which to name them."""
+    where = rows_with(found.figures["column"], found.figures["batches"])
+    raise InputError(
+        f"{odd_message(**found.figures)} They would distort the correction of the others. Declare "
+        f"them with `sample_type` and `blanks` or `standards`, or {remove_samples(source, where)}."
+    )
