@@ -1,5 +1,6 @@
 """Each command that a message advises, run as it stands on that kind of data."""
 
+import ast
 import gzip
 import re
 import shlex
@@ -38,9 +39,17 @@ def follow(command, folder, metadata=None, **artifacts):
     return qiime2.Artifact.load(str(folder / command[-1]))
 
 
+def advises(path):
+    """Whether a string that is not a docstring holds a command."""
+    nodes = list(ast.walk(ast.parse(path.read_text())))
+    docstrings = [node.value for node in nodes if isinstance(node, ast.Expr)]
+    constants = (n for n in nodes if isinstance(n, ast.Constant) and n not in docstrings)
+    return any("`qiime " in str(node.value) for node in constants)
+
+
 def test_every_advised_command_is_written_in_one_module():
     sources = (ROOT / "q2_bgcorrect").rglob("*.py")
-    assert [path.name for path in sources if "`qiime " in path.read_text()] == ["commands.py"]
+    assert [path.name for path in sources if advises(path)] == ["commands.py"]
 
 
 @pytest.mark.parametrize("kind", TABLES)

@@ -360,7 +360,9 @@ def unshared(kind):
         return COUNTS.assign(new=(METADATA["study"] == "study-3") * COUNTS.sum(axis=1) // 4), "new"
     renamed = COUNTS.iloc[:, ::2]
     counts = COUNTS.assign(**renamed.mul(~later, axis=0))
-    return counts.join(renamed.mul(later, axis=0).add_prefix("new-")), renamed.sum().idxmax()
+    largest = renamed.div(COUNTS.sum(axis=1), axis=0).groupby(METADATA["study"]).mean()
+    worst = largest.sum(axis=1).idxmax()
+    return counts.join(renamed.mul(later, axis=0).add_prefix("new-")), largest.loc[worst].idxmax()
 
 
 @pytest.mark.parametrize("kind", ["contaminant", "renamed"])

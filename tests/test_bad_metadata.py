@@ -122,7 +122,8 @@ def test_a_word_for_no_value_is_no_batch(action):
 def test_a_sample_with_no_group_stands_on_its_own(action, role):
     def result(others):
         metadata = METADATA.assign(group=METADATA["subject"].where(PERSON <= 15, others))
-        found = outcome(action, **example(action) | {"metadata": metadata, role: "group"})
+        arguments = {k: v for k, v in example(action).items() if k not in ("replicates", "subject")}
+        found = outcome(action, **arguments | {"metadata": metadata, role: "group"})
         # These tell how the column itself was read, or relate it to the data.
         told = ("summary", "correlations.tsv", "p-values.tsv")
         return {

@@ -133,7 +133,6 @@ def test_standards_test_every_recipe_that_can_treat_them():
         "_score-recipes",
         batch="study",
         recipes=recipes,
-        protect=["disease"],
         **arguments,
         **DECLARED,
     ).scores.view(pd.DataFrame)

@@ -65,7 +65,9 @@ class RepeatedControls:
     def if_corrected(self, recipe: Recipe) -> dict[str, float]:
         """Each standard's disagreement, had the fitted recipe treated it as it did its batches."""
         standards = [ids for (kind, _), ids in self.controls.items() if kind == STANDARD]
-        if not standards or not (recipe.correction and recipe.correction.treats_new_samples):
+        protected = recipe.protects and self.split.design.protect is not None
+        can_treat = recipe.correction and recipe.correction.treats_new_samples and not protected
+        if not standards or not can_treat:
             return {}
         ids = standards[0].append(standards[1:])
         table = self.split.others.select(ids, "the table")

@@ -12,12 +12,21 @@ from ..numerics.linear import group_residuals
 from ..runtime.parallel import PRODUCT_CELLS, blocks, pmap
 from ..study.columns import prune
 from ..study.encoding import codes, indicators, joint_basis, orthonormal_span
-from ..study.exchange import Stratum, contrasts, groupings_beside, shuffled_rows, strata_of
+from ..study.exchange import (
+    Stratum,
+    contrasts,
+    groupings_beside,
+    layers_of,
+    mostly_between,
+    shuffled_rows,
+    strata_of,
+)
 
 PERMUTATIONS = 999
 FEWEST_PERMUTATIONS = 199
 MOST_PERMUTED_COLUMNS = 20_000  # A model of many columns gets fewer permutations.
 SIGNIFICANT = 0.05
+SLIGHT = 0.02  # With less of its variance left, a contrast is not worth a further layer.
 
 
 @dataclass(frozen=True)
@@ -91,6 +100,7 @@ class _Model:
     stratum: Stratum
     given: np.ndarray
     tested: np.ndarray
+    information: float  # As a number of units in a design that hides none of the contrasts.
 
     @property
     def degrees(self) -> int:
@@ -116,8 +126,9 @@ class _Model:
 class Term:
     """PERMANOVA of one column, given others and the groups of repeated samples.
 
-    Residuals are permuted (Freedman and Lane 1983), within each stratum of `strata_of`. The strata
-    add their sums of squares, and the test adds their standardised statistics.
+    Residuals are permuted (Freedman and Lane 1983), within subjects. Contrasts that lie mostly
+    between subjects are tested on their means too, by permuting whole subjects. Such layers add
+    their sums of squares, and the test adds their standardised statistics.
     """
 
     def __init__(
@@ -125,16 +136,19 @@ class Term:
     ) -> None:
         self.known, size = column.notna().to_numpy(), len(column)
         own, others = joint_basis([column], size), joint_basis(given, size)
-        self.models = []
-        for stratum in strata_of(column, groupings, given):
-            adjusted, tested = contrasts(stratum, own, others)
-            if (tested := orthonormal_span(tested)[0]).size:
-                self.models.append(_Model(stratum, adjusted, tested))
+        self.models: list[_Model] = []
+        for layer in layers_of(np.flatnonzero(self.known), groupings, given):
+            adjusted, tested = contrasts(layer, mostly_between(layer, own), others)
+            tested, strengths = orthonormal_span(tested)
+            kept = strengths**2 > SLIGHT * bool(self.models)
+            if kept.any():
+                information = len(layer.blocks) * min(np.square(strengths[kept]).mean(), 1)
+                self.models.append(_Model(layer, adjusted, tested[:, kept], information))
 
     @property
     def n_units(self) -> int:
         """How many independent observations the test has."""
-        return sum(len(model.stratum.blocks) for model in self.models)
+        return round(sum(model.information for model in self.models))
 
     def measure(
         self,
@@ -166,7 +180,7 @@ class Term:
             null = _traces(matrix, model.tested, model.stratum.orders(count, rng))
             both = np.append(own, null * model.stratum.degrees / model.degrees)
             both -= both.mean()
-            scores.append(np.sqrt(spare) * both / max(both.std(), 1e-9 * total))
+            scores.append(np.sqrt(model.information) * both / max(both.std(), 1e-9 * total))
         shares = max(explained / whole, 0.0), chance / whole
         if not scores:
             return Statistic(*shares)

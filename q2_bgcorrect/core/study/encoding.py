@@ -76,6 +76,12 @@ def model_matrix(variables: pd.DataFrame | None, n_samples: int) -> np.ndarray:
     return matrix[:, independent_columns(matrix)]
 
 
+def columns_of_terms(variables: pd.DataFrame) -> np.ndarray:
+    """For each column of `model_matrix`, the position of the variable that it comes from."""
+    widths = [encode(variables[[name]]).shape[1] for name in variables]
+    return np.repeat(np.arange(len(widths)), widths)[independent_columns(encode(variables))]
+
+
 def centred_basis(variables: pd.DataFrame) -> np.ndarray:
     """Orthonormal columns that span the variables and are orthogonal to the intercept."""
     matrix = model_matrix(variables, len(variables))
@@ -92,9 +98,13 @@ def orthonormal_span(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def joint_basis(variables: Sequence[pd.Series], size: int) -> np.ndarray:
-    """`centred_basis` of any number of columns. The rows of their empty cells mean nothing."""
-    filled = {n: c if is_labels(c) else c.fillna(c.mean()) for n, c in enumerate(variables)}
-    return centred_basis(pd.DataFrame(filled)) if filled else np.empty((size, 0))
+    """`centred_basis` of any number of columns. A sample with an empty cell gets zeros."""
+    frame = pd.DataFrame(dict(enumerate(variables)))
+    known = frame.notna().all(axis=1).to_numpy()
+    found = centred_basis(prune(frame[known])) if known.any() else np.empty((0, 0))
+    basis = np.zeros((size, found.shape[1]))
+    basis[np.flatnonzero(known)] = found
+    return basis
 
 
 def widest_of(variables: Sequence[pd.Series]) -> pd.Series | None:

@@ -8,6 +8,7 @@ subjects add one more level of the same kind.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from ..numerics.linear import group_residuals
 from .columns import is_labels
 from .encoding import codes, orthonormal_span, widest_of
 
+MOSTLY = 0.6  # Of a column's variance.
 FEWEST_IN_A_BLOCK = 4  # Of subjects that span the same batches. Fewer join those of other spans.
 
 
@@ -92,26 +94,43 @@ def _spans(units: np.ndarray, levels: np.ndarray) -> np.ndarray:
     return result
 
 
+def _outermost(rows: np.ndarray, units: np.ndarray, given: Sequence[pd.Series]) -> Stratum:
+    """Whole units stay within the levels of the given column that has the most."""
+    widest = widest_of(given)
+    blocks = np.zeros(len(rows)) if widest is None else _spans(units, codes(widest)[rows])
+    return Stratum.of(rows, units, blocks)
+
+
+def layers_of(
+    rows: np.ndarray, groupings: Sequence[pd.Series], given: Sequence[pd.Series] = ()
+) -> list[Stratum]:
+    """These samples within their groups, those groups within the next, and the last as wholes."""
+    units = [rows, *(codes(grouping)[rows] for grouping in groupings)]
+    return [
+        *(Stratum.of(rows, *pair) for pair in pairwise(units)),
+        _outermost(rows, units[-1], given),
+    ]
+
+
 def strata_of(
     column: pd.Series, groupings: Sequence[pd.Series], given: Sequence[pd.Series] = ()
 ) -> list[Stratum]:
-    """Of the samples that have a value. Each grouping lies within the next.
+    """Each sample that has a value, in the first layer in which its value can change.
 
-    Whole units stay within the levels of the given column that has the most.
+    A number that differs mostly between the groups, as age does, counts as one value in each.
     """
     values, strata = pd.factorize(column)[0], []
     rows = units = np.flatnonzero(values >= 0)
     for grouping in groupings:
         groups = codes(grouping)[rows]
         varies = _varies_within(values[rows], groups)
+        if not is_labels(column) and varies.any():
+            numbers = column.iloc[rows]
+            varies &= numbers.groupby(groups).transform("mean").var() <= MOSTLY * numbers.var()
         if varies.any():
             strata.append(Stratum.of(rows[varies], units[varies], groups[varies]))
         rows, units = rows[~varies], groups[~varies]
-    if len(rows):
-        widest = widest_of(given)
-        blocks = np.zeros(len(rows)) if widest is None else _spans(units, codes(widest)[rows])
-        strata.append(Stratum.of(rows, units, blocks))
-    return strata
+    return strata + ([_outermost(rows, units, given)] if len(rows) else [])
 
 
 def shuffled_rows(
@@ -122,6 +141,13 @@ def shuffled_rows(
     for stratum in strata:
         sources[:, stratum.rows] = stratum.first_rows[stratum.orders(count, rng)][:, stratum.units]
     return sources
+
+
+def mostly_between(stratum: Stratum, basis: np.ndarray) -> np.ndarray:
+    """Those combinations of orthonormal columns that differ mostly between its units."""
+    means = stratum.means(basis)
+    shares, directions = np.linalg.eigh(means.T * stratum.sizes @ means)
+    return basis @ directions[:, shares > MOSTLY]
 
 
 def contrasts(
@@ -136,7 +162,7 @@ def contrasts(
     directions, strengths = orthonormal_span(scale * stratum.centred(given))
     if scale > 1:
         directions = directions[
-            :, (strengths**2 > 0.5) | (np.arange(len(strengths)) < stratum.degrees // 2)
+            :, (strengths**2 > MOSTLY) | (np.arange(len(strengths)) < stratum.degrees // 2)
         ]
     own = scale * stratum.centred(tested)
     return directions, own - directions @ (directions.T @ own)

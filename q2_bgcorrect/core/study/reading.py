@@ -45,7 +45,7 @@ def as_numbers(column: pd.Series) -> pd.Series:
     numbers = _parsed(column)
     if len(words := column[numbers.isna()].dropna().unique()):
         raise InputError(
-            f"Column '{column.name}' must hold only finite numbers here, but has {name_some(words)}. "
+            f"Column '{column.name}' must hold only finite numbers, but has {name_some(words)}. "
             "Write decimals with a point, and leave unknown values empty."
         )
     return numbers

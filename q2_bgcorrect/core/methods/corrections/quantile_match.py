@@ -17,7 +17,7 @@ from ...runtime.findings import Finding, note
 from ...runtime.parallel import blocks, imap
 from ...runtime.progress import Progress
 from ...study.design import Design
-from ...study.encoding import codes, members, model_matrix
+from ...study.encoding import codes, columns_of_terms, members, model_matrix
 from ...study.overlap import detections_by_batch
 from ...study.size import Size
 from ...study.table import ABUNDANCES, Table
@@ -29,7 +29,7 @@ TARGET_POINTS = 48
 PREVALENCE_Z = 3.5  # Standard errors by which a batch's prevalence may fall short of the limit.
 LEAST_KEPT = 0.7  # The limit is at least this share of the pooled prevalence.
 FAINT = 5e-3  # Only a proportion under this, or near some batch's detection limit, can be zeroed.
-PROTECTED_T_SQUARED = 2.0  # A protected effect with a smaller t^2 is taken for noise.
+PROTECTED_T_SQUARED = 2.0  # A protected effect with a smaller t^2, or F, is taken for noise.
 PRIOR_DEGREES = 5  # The weight of all features' variance in each one's.
 
 
@@ -265,8 +265,7 @@ class QuantileMatch(Correction):
         slopes = within_slopes(values.with_stored(above_zeros, np.zeros(size)), within)
         left = np.maximum(within_batches - (slopes * (within.T @ within @ slopes)).sum(axis=0), 0)
         residual = left / max(size - len(make_up) - protected.shape[1], 1)
-        errors = np.outer(np.square(np.linalg.pinv(within)).sum(axis=1), residual)
-        kept = np.maximum(1 - PROTECTED_T_SQUARED * errors / np.maximum(slopes**2, 1e-300), 0)
+        kept = _beyond_noise(slopes, within, residual, columns_of_terms(design.need("protect")))
         # Tied zeros flatten a slope by the share of the variance that the scores still have.
         return make_up - protected.mean(axis=0), kept * slopes / np.maximum(whole / size, 0.2)
 
@@ -292,3 +291,15 @@ def _wilson_upper(prevalence: np.ndarray, size: int) -> np.ndarray:
     prior = PREVALENCE_Z**2 / size
     margin = np.sqrt(prior * prevalence * (1 - prevalence) + prior**2 / 4)
     return np.minimum((prevalence + prior / 2 + margin) / (1 + prior), 1)
+
+
+def _beyond_noise(
+    slopes: np.ndarray, within: np.ndarray, residual: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    """The share of each slope to keep. A column's levels shrink together, so none is special."""
+    weights, kept = np.linalg.pinv(within), np.empty(slopes.shape)
+    for terms in (columns == column for column in np.unique(columns)):
+        precision = np.linalg.pinv(weights[terms] @ weights[terms].T)
+        signal = (slopes[terms] * (precision @ slopes[terms])).mean(axis=0)
+        kept[terms] = np.maximum(1 - PROTECTED_T_SQUARED * residual / np.maximum(signal, 1e-300), 0)
+    return kept
