@@ -184,7 +184,7 @@ def test_the_headline_names_each_column_that_the_batch_determines(action):
     assert "'study' determines 'week', 'day', 'site', so" in headline_of(report)
 
 
-@pytest.mark.parametrize("errors", [0, 3])
+@pytest.mark.parametrize("errors", [0, 15])
 @pytest.mark.parametrize("action", ["compare", "lodo_evaluate", "_predict_held_out"])
 def test_a_confounder_that_copies_the_phenotype_is_refused(action, errors):
     copy = (METADATA["disease"] == "case") ^ (np.arange(len(METADATA)) < errors)
@@ -193,6 +193,15 @@ def test_a_confounder_that_copies_the_phenotype_is_refused(action, errors):
     }
     with pytest.raises(InputError, match="leak the held-out labels"):
         run(action, **arguments)
+
+
+@pytest.mark.parametrize("action", ["compare", "lodo_evaluate"])
+def test_a_confounder_that_hints_at_the_phenotype_is_in_the_headline(action):
+    hint = (METADATA["disease"] == "case") ^ (np.arange(len(METADATA)) < 28)
+    arguments = naming(action, "confounders", "hint") | {
+        "metadata": METADATA.assign(hint=1.0 * hint)
+    }
+    assert "The confounders alone explain" in headline_of(run(action, **arguments).visualization)
 
 
 RENAMINGS = {

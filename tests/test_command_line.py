@@ -58,8 +58,13 @@ def test_the_importing_guide_runs(tmp_path):
         "Escherichia coli\t562\tS\t10\t0.25\t5\t1.0\n"
         "Bacteroides ovatus\t28116\tS\t30\t0.75\t0\t0.0\n"
     )
+    (tmp_path / "pathabundance.tsv").write_text(
+        "# Pathway\tA_Abundance\tB_Abundance\nUNMAPPED\t90\t80\nUNINTEGRATED\t50\t40\n"
+        "PWY-1: one\t7\t2\nPWY-1: one|g__G.s__S\t5\t2\nPWY-2: two\t3\t1\n"
+    )
     run_page("docs/importing.md", tmp_path)
-    for name, first in (("table", [1, 3]), ("metaphlan", [40, 60]), ("bracken", [10, 30])):
+    firsts = {"table": [1, 3], "metaphlan": [40, 60], "bracken": [10, 30], "pathways": [7, 3]}
+    for name, first in firsts.items():
         table = qiime2.Artifact.load(str(tmp_path / f"{name}.qza")).view(pd.DataFrame)
         assert list(table.index) == ["A", "B"]
         assert list(table.loc["A"]) == first

@@ -36,7 +36,7 @@ RUNS = {
     "ac_pcoa": {"confounders": ["study", "plate"]},
     "ruv_s": {},
 }
-ITERATIVE = {"combat_seq", "conqur"}  # Where their fits stop can move a count by one.
+ITERATIVE = {"combat_seq", "conqur"}  # Where their fits stop can move a count slightly.
 # Outputs that are laid out by the levels' names.
 BY_LEVEL = {"cross-table.tsv", "batches.tsv", "predictions", "predictions.tsv"}
 

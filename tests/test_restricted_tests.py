@@ -24,6 +24,7 @@ from q2_bgcorrect.core.evaluate import permutation
 from q2_bgcorrect.core.evaluate.factors import Factor, measure_factors
 from q2_bgcorrect.core.evaluate.false_signal import AssociationTests
 from q2_bgcorrect.core.evaluate.permutation import Term, anosim
+from q2_bgcorrect.core.evaluate.rank_tests import discoveries
 from q2_bgcorrect.core.evaluate.titration import draw_samples
 from q2_bgcorrect.core.numerics.distances import braycurtis
 from q2_bgcorrect.core.numerics.gower import Gower
@@ -156,7 +157,7 @@ KIT = (ROWS % 2) ^ (ROWS % 10 < 2)  # Mostly follows the run.
         (
             {"other": ROWS % 16},
             {"other": 0.8},
-            ("factor within it: 'run'", "Worth correcting: 'other'"),
+            ("factor nested in it: 'run'", "Worth correcting: 'other'"),
         ),
     ],
 )
@@ -164,6 +165,24 @@ def test_an_effect_is_laid_on_the_factor_that_has_it(columns, deviations, verdic
     arguments = with_effects({"run": ROWS % 2, **columns}, deviations)
     headline = headline_of(run("check-design", batch="run", confounders=["other"], **arguments)[0])
     assert all(verdict in headline for verdict in (*verdicts, "Advice: correct."))
+
+
+def test_a_large_study_effect_is_not_lost_for_want_of_plates():
+    arguments = with_effects({"run": ROWS % 2, "plate": ROWS % 6}, {"run": 1, "plate": 0.15})
+    headline = headline_of(run("check-design", batch="run", confounders=["plate"], **arguments)[0])
+    assert "Worth correcting: 'run' (large" in headline
+
+
+def test_several_diseases_in_studies_of_their_own_give_no_associations():
+    rng, rows, found = np.random.default_rng(0), np.arange(200), []
+    study = as_labels(pd.Series(rows % 5))
+    disease = as_labels(pd.Series(np.where(rows // 5 % 2, 1 + rows % 5, 0)))
+    for _ in range(100):
+        present = rng.random((200, 100)) < rng.choice([0, 0.05, 0.9], (5, 100))[rows % 5]
+        found.append(
+            discoveries(rank_test(present * rng.random((200, 100)), disease, [study])).any()
+        )
+    assert at_most_five_percent(found)
 
 
 def test_a_batch_that_no_subject_links_with_the_others_is_still_tested():
@@ -242,6 +261,16 @@ def test_a_random_label_for_each_subject_has_no_associations(tmp_path):
                 "blanks": ["extraction-blank", "pcr-blank", "mock"],
             },
             ["'run' determines 'cohort'", "Advice: put batch in the model.", "marks 164 blanks"],
+        ),
+        (
+            "vaginal-runs",
+            {
+                "batch": "run",
+                "protect": ["cohort"],
+                "sample_type": "sample_type",
+                "blanks": ["mock"],
+            },
+            ["'cohort' cannot be told apart from 'run'", "a protected column follows the batch"],
         ),
         (
             "ibd-16s",

@@ -205,6 +205,18 @@ def test_they_are_refused_as_a_reference(action, reference):
         run(action, **arguments | reference)
 
 
+@pytest.mark.parametrize("fault", ["cannot be told apart", "share almost no features"])
+def test_a_whole_small_study_is_not_taken_for_a_few_odd_samples(fault):
+    small = pd.Series(METADATA.index < "sample-13", METADATA.index)
+    counts, metadata = COUNTS, METADATA.assign(study=METADATA["study"].mask(small, "pilot"))
+    if "features" in fault:
+        counts = COUNTS.mul(~small, axis=0).join(COUNTS.mul(small, axis=0).add_prefix("other-"))
+    else:
+        metadata.loc[small, "disease"] = "another"
+    with pytest.raises(InputError, match=fault):
+        run("correct", **example("correct", counts, metadata))
+
+
 def test_a_small_batch_of_ordinary_samples_is_corrected():
     metadata = METADATA.assign(study=METADATA["study"].mask(METADATA.index < "sample-05", "pilot"))
     corrected, report = run("correct", **example("correct") | {"metadata": metadata})

@@ -7,6 +7,7 @@ from helpers import artifact, assert_close, export, rank_test, run, shared_frame
 from scipy import stats
 
 from q2_bgcorrect.core.evaluate import rank_tests
+from q2_bgcorrect.core.evaluate.rank_sums import SortedCells
 from q2_bgcorrect.core.study.columns import as_labels
 
 
@@ -17,10 +18,10 @@ def tied():
 
 
 def test_the_rank_sum_test_matches_scipy(tied):
-    cells, rows = rank_tests.SortedCells.of(tied), np.arange(45)
+    cells, rows = SortedCells.of(tied), np.arange(45)
     theirs = stats.mannwhitneyu(tied[:15], tied[20:], method="asymptotic").pvalue
     assert_close(cells.rank_sum_p(rows[:15], rows[20:]), theirs, 1e-10)
-    assert rank_tests.SortedCells.of(np.ones((8, 1))).rank_sum_p(rows[:4], rows[4:8]) == 1
+    assert SortedCells.of(np.ones((8, 1))).rank_sum_p(rows[:4], rows[4:8]) == 1
 
 
 def test_the_general_test_is_kruskal_and_wallis(tied):

@@ -41,7 +41,7 @@ def test_a_study_of_twelve_does_not_count_as_one_of_three_hundred():
 
 
 @pytest.mark.parametrize("repeats", [1, 4])
-@pytest.mark.parametrize("sizes", [[80], [200, 60, 40, 12]])
+@pytest.mark.parametrize("sizes", [[80], [120, 100, 80, 80, 12]])
 def test_intervals_cover_the_truth_and_equal_recipes_are_not_told_apart(sizes, repeats):
     rng, true_auc = np.random.default_rng(1), 0.76025  # The normal's share below 1 / root 2.
     found = [means_of(rng, sizes, {"none": 1, "other": 1}, repeats=repeats) for _ in range(60)]
@@ -49,6 +49,12 @@ def test_intervals_cover_the_truth_and_equal_recipes_are_not_told_apart(sizes, r
     assert ((other["low"] < true_auc) & (true_auc < other["high"])).mean() >= 0.88
     assert (other["holm_p"] < 0.05).mean() <= 0.1
     assert (other["high"] - other["low"]).median() < 0.25
+
+
+def test_a_change_in_one_dominant_study_is_not_taken_for_that_of_all():
+    rng, sizes = np.random.default_rng(3), [600, 40, 40, 40, 40, 40]
+    found = [means_of(rng, sizes, {"none": 1, "other": rng.normal(1, 0.3, 6)}) for _ in range(60)]
+    assert np.mean([means.loc["other", "holm_p"] < 0.05 for means in found]) <= 0.1
 
 
 def test_a_steady_gain_and_a_steady_loss_are_told_from_noise():

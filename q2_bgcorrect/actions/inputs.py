@@ -90,9 +90,10 @@ def _split(whole: Table, study: Study, odd: OddSamples) -> Split:
     split = Split.of(whole, study)
     if odd == "ignore" or not (found := odd_samples(split.table, study.design)):
         return split
-    if odd == "refuse":
+    rest = study.without(*found)
+    if odd == "refuse" or rest.design.need("batch").nunique() < 2:
         refuse_odd_samples(found[1], study.design.source)
-    return Split.of(whole, study.without(*found))
+    return Split.of(whole, rest)
 
 
 def opened_for(step: Step, table: StoredTable, threads: int, study: Study | None = None) -> Any:

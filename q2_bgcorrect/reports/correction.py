@@ -31,7 +31,7 @@ def _finding(audit: Audit, problems: list[str]) -> tuple[str, Tone]:
     )
     if warnings := headline_warnings(audit.check.findings):
         figures = f"{warnings.strip()} {figures}"
-    if advice in (Advice.DISJOINT, Advice.CONFOUNDED):
+    if advice in (Advice.DISJOINT, Advice.CONFOUNDED, Advice.PROTECTED):
         return f"Do not use this table.{warnings} {sentence(advice.finding)}", "warning"
     if advice is Advice.UNSHARED:
         return (

@@ -3,13 +3,14 @@
 import pandas as pd
 
 from ..core.evaluate.design_check import DesignCheck, Standing
+from ..core.evaluate.permutation import Statistic
 from ..core.runtime.errors import name_some
 from ..core.study.columns import is_labels
 from ..core.study.encoding import members
 from . import charts
 from .findings import ADVICE, sentence, sentences, tone
 from .page import Report
-from .study import add_agreement, add_factors, add_reading, headline_warnings, size_of
+from .study import FOUND, add_agreement, add_factors, add_reading, headline_warnings, size_of
 from .wording import p_value, subsample_note
 
 MOST_BATCHES_CHARTED = 100
@@ -23,7 +24,7 @@ def _factors_sentence(check: DesignCheck) -> str:
     for standing in Standing:
         listed = ", ".join(
             f"'{factor.name}'"
-            + f" ({size_of(factor)}: {factor.excess:.1%} beyond chance)" * factor.detected
+            + f" ({size_of(factor)}: up to {factor.excess:.1%} beyond chance)" * (standing in FOUND)
             for factor in sorted(factors, key=lambda factor: -factor.excess)
             if check.standings[factor.name] is standing
         )
@@ -97,13 +98,17 @@ def add_batches(report: Report, check: DesignCheck) -> None:
     report.download("batches.tsv", check.per_batch, "Each batch's size, depth and features.")
 
 
-def _variance_table(check: DesignCheck) -> pd.DataFrame:
+def _terms(check: DesignCheck) -> dict[str, dict[str, Statistic]]:
     terms = {factor.name: factor.tests for factor in check.effects.factors}
-    if check.phenotype is not None:
+    if check.phenotype is not None and check.effects.phenotype:
         terms[f"{check.phenotype.name}, within batches"] = check.effects.phenotype
+    return terms
+
+
+def _variance_table(check: DesignCheck) -> pd.DataFrame:
     rows = [
         (term, distance, test.value, test.chance, test.p_value)
-        for term, tests in terms.items()
+        for term, tests in _terms(check).items()
         for distance, test in tests.items()
     ]
     return pd.DataFrame(rows, columns=["term", "distance", "R²", "R² by chance", "p"])
@@ -115,9 +120,11 @@ def design_report(check: DesignCheck, agreement: pd.DataFrame) -> Report:
     report.notes(sentences([check.disjoint]), "warning")
     report.heading("Variance explained")
     variance = _variance_table(check)
-    shares = variance.pivot(index="term", columns="distance", values="R²")
-    shares = shares.loc[variance["term"].unique(), variance["distance"].unique()]
-    report.chart("variance", charts.grouped_bars(shares, "R²", tickformat=".1~%"))
+    excess = {
+        term: {d: test.excess for d, test in tests.items()} for term, tests in _terms(check).items()
+    }
+    bars = charts.grouped_bars(pd.DataFrame(excess).T, "R² beyond chance", tickformat=".1~%")
+    report.chart("variance", bars)
     add_factors(report, check)
     report.table(
         variance,

@@ -15,6 +15,7 @@ from .page import Tone
 ADVICE = {
     Advice.DISJOINT: "do not correct: the batches share almost no features",
     Advice.CONFOUNDED: "do not correct: batch and phenotype cannot be told apart",
+    Advice.PROTECTED: "do not correct all samples together: a protected column follows the batch",
     Advice.UNSHARED: "do not correct yet: much of a batch is in features that the others lack",
     Advice.NO_EFFECT: "do not correct: there is no detectable batch effect",
     Advice.NEGLIGIBLE: "do not correct: the batch effect is detectable, but negligible",
@@ -27,6 +28,8 @@ EXPLANATIONS = {
     Advice.CONFOUNDED: "A correction would remove the biology with the batch or, if the phenotype "
     "is protected, pass the batch off as biology. Only samples that mix the two can settle it; "
     "until then, compare only groups that share a batch.",
+    Advice.PROTECTED: "No correction can remove one and keep the other. Check and correct each of "
+    "that column's groups on its own, or put the batch in the model.",
     Advice.UNSHARED: "No correction can align features that only some batches have. If they are "
     "the same taxa under other names, rename them alike, or profile all samples with one database. "
     f"If they are ASVs, trim all reads alike, or {COLLAPSE}. If they are contaminants, filter them "
@@ -34,14 +37,15 @@ EXPLANATIONS = {
     Advice.NO_EFFECT: "A correction would only add noise.",
     Advice.NEGLIGIBLE: "A correction would add about as much noise as it removes. The batch can "
     "still be a term in the formula of a test.",
-    Advice.TOO_FEW: "Even a large batch effect can miss significance here, and no "
-    "correction could be checked.",
-    Advice.MODEL: "The batches differ much in their phenotypes, so a correction removes some of "
-    "the biology, and protecting it can invent differences. For tests, use the uncorrected table "
-    "with the batch as a term in the formula. A corrected one, if its report flags nothing, "
-    "serves for plots and prediction.",
-    Advice.CORRECT: "The compare action chooses a recipe, and correct runs it. For "
-    "tests of single features, the batch as a term in the formula is still the safest.",
+    Advice.TOO_FEW: "Each subject counts once. Even a large batch effect can miss significance "
+    "here, and no correction could be checked.",
+    Advice.MODEL: "The batches, or a confounder's levels, differ much in their phenotypes. So a "
+    "correction removes some of the biology, and protecting it can invent differences. For tests, "
+    "use the uncorrected table with the batch as a term in the formula. A corrected one, if its "
+    "report flags nothing, serves for plots and prediction.",
+    Advice.CORRECT: "The compare action chooses a recipe, and correct runs it; confounders need a "
+    "dcc recipe. For tests of single features, the batch as a term in the formula is still the "
+    "safest.",
 }
 MEASURE_NAMES = {
     "lodo_auc": "LODO AUC",
@@ -100,8 +104,12 @@ def _fold_constant(column: str, classes: bool, batches: int) -> str:
     return f"It has only one {'class' if classes else 'value'} of '{column}'{where}."
 
 
-def _fold_without_training(classes: bool) -> str:
-    return f"Too few samples, or only one {'class' if classes else 'value'}, remain for training."
+def _fold_without_training(classes: bool, of_held_out_subjects: int) -> str:
+    text = f"Too few samples, or only one {'class' if classes else 'value'}, remain for training."
+    return text + (
+        f" {of_held_out_subjects:,} others are of the held-out subjects; cross-validation would "
+        "hold out whole subjects instead."
+    ) * bool(of_held_out_subjects)
 
 
 def _not_trained_on(of_held_out_subjects: int, alone: int) -> str:
@@ -119,6 +127,8 @@ SENTENCES: dict[str, str | Callable[..., str]] = {
     "Corrections that keep sample totals keep that too, so rarefy or take proportions before you "
     "compute distances.",
     "inseparable": "'{column}' cannot be told apart from {factors:names}.",
+    "confounders-hint": "The confounders alone explain {share:.0%} of '{column}' within batches, "
+    "so a recipe that removes them can predict it better for that reason alone.",
     "unshared-features": study.unshared_features,
     "columns-determined": study.columns_determined,
     "samples-declared": study.samples_declared,

@@ -137,7 +137,6 @@ def _notes(settings: pd.DataFrame) -> tuple[list[str], list[str]]:
         notes.append(
             f"{counted(unlabelled, 'sample')} with no '{first['phenotype']}' took no part."
         )
-    missing += first["warnings"].splitlines()
     if first["pooled"] == "yes":
         missing.append("Pooled: every recipe saw the held-out samples' features, though no label.")
     return missing, notes
@@ -152,6 +151,8 @@ def predictions_report(
     finding, tone = _finding(found, measure, phenotype)
     if len(unscored := pd.Index(settings["recipe"].unique()).difference(wide.columns)):
         finding, tone = f"{finding} {name_some(unscored)} could not run; see below.", "warning"
+    if warnings := settings["warnings"].iloc[0]:
+        finding, tone = f"{finding} {warnings}", "warning"
     report = Report("Prediction of held-out samples", finding, tone)
     missing, notes = _notes(settings)
     report.notes(missing, "warning")

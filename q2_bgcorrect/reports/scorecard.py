@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..core.evaluate.design_check import Advice
 from ..core.evaluate.measures import TECHNICAL_TERMS, Share
+from ..core.evaluate.variance import BRAY_CURTIS
 from ..core.evaluate.verdict import WORTHWHILE, Comparison, Verdict
 from . import charts
 from .findings import ADVICE, sentence, sentences, tone
@@ -132,6 +133,10 @@ def batch_change(before: pd.Series, after: pd.Series) -> str:
         f"{before['batch_r2_chance']:.1%}) and from {change('batch_r2_aitchison', PERCENT_FINE)} "
         "on Aitchison, and a forest's accuracy at naming the batch from "
         f"{change('batch_accuracy', PERCENT)} (guessing: {before['batch_accuracy_chance']:.0%})."
+    ) + "".join(
+        f" The R² of '{share.column}' goes from {change(share.key, PERCENT_FINE)} on Bray-Curtis."
+        for share in Share.among(before.index, "confounder")
+        if share.distance == BRAY_CURTIS
     )
 
 
@@ -235,7 +240,9 @@ def scorecard_report(comparison: Comparison) -> Report:
         outcome += np.where(by_name[key].isna(), " Its LODO score could not be checked.", "")
     outcome = outcome.mask(by_name["not_run"] != "", "Not run. " + by_name["not_run"])
     outcome.iloc[0] = "The uncorrected table."
-    overview = pd.DataFrame({"Batch effect removed": by_name["batch_removed"], "Outcome": outcome})
+    overview = pd.DataFrame(
+        {"Batch effect removed": by_name["batch_removed"].round(2) + 0.0, "Outcome": outcome}
+    )
     if (by_name["protected"] != "").any():
         overview.insert(0, "Protected", by_name["protected"])
     tones = np.select(

@@ -4,15 +4,22 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from ..core.evaluate.agreement import MOST_CONTROLS, REPLICATES
-from ..core.evaluate.design_check import WORTH_CORRECTING, DesignCheck
+from ..core.evaluate.agreement import MOST_CONTROLS, MOST_SAMPLES_OF_ONE, REPLICATES
+from ..core.evaluate.design_check import WORTH_CORRECTING, DesignCheck, Standing
 from ..core.evaluate.factors import FactorEffect
 from ..core.runtime.findings import Finding, Severity, of_kind
 from ..core.study.study import STANDARD
 from .findings import sentences
 from .page import Report
 
-IN_THE_HEADLINE = ("inseparable", "unshared-features", "columns-determined", "odd-samples")
+IN_THE_HEADLINE = (
+    "inseparable",
+    "unshared-features",
+    "columns-determined",
+    "odd-samples",
+    "confounders-hint",
+)
+FOUND = (Standing.WORTH_CORRECTING, Standing.NEGLIGIBLE)
 SIZES = {"large": 0.05, "moderate": 0.02, "small": WORTH_CORRECTING, "very small": 0}
 
 
@@ -34,6 +41,7 @@ def size_of(factor: FactorEffect) -> str:
 def _basis(factor: FactorEffect) -> str:
     parts = [f"given {', '.join(factor.given)}"] * bool(factor.given)
     parts += [f"includes {', '.join(factor.holds)}"] * bool(factor.holds)
+    parts += ["too few of those for a test"] * factor.outgrows_its_parts
     parts += ["alone, since the others determine it"] * factor.entangled
     return "; ".join(parts)
 
@@ -51,7 +59,7 @@ def add_factors(
                 row[f"After, {distance}"] = after[number].tests[distance].value
         rows[factor.name] = {
             "Verdict": standing.value,
-            "Size": size_of(factor) if factor.detected else "",
+            "Size": size_of(factor) if standing in FOUND else "",
             **row,
             "Samples": factor.n_samples,
             "Measured": _basis(factor),
@@ -84,7 +92,8 @@ def add_agreement(
     report.table(
         shown.rename(columns=str.capitalize),
         "The mean Bray-Curtis distance between samples of one material in different batches, where "
-        f"0 is perfect agreement. Up to {MOST_CONTROLS} of each kind are shown.{caption}",
+        f"0 is perfect agreement. Up to {MOST_CONTROLS} materials of each kind are shown, each "
+        f"measured on up to {MOST_SAMPLES_OF_ONE} samples.{caption}",
         formats=dict.fromkeys(["Distance", "Before", "After", "If corrected"], "{:.3f}"),
     )
     report.download("repeated-controls.tsv", frame, "This table.")

@@ -12,13 +12,13 @@ from ...artifacts.biom_io import StoredTable
 from ...artifacts.summaries import Summary
 from ...artifacts.tables import read_table
 from ...core.evaluate.audit import audit_correction, audit_protection, audit_standards
-from ...core.evaluate.design_check import limits_of_correction
 from ...core.evaluate.variance import measuring_memory
 from ...core.methods.recipe import Recipe, require_heeded
 from ...core.runtime.findings import Finding
 from ...core.runtime.parallel import using_threads
 from ...core.runtime.progress import announce
 from ...core.study.design import Design
+from ...core.study.limits import limits_of_correction
 from ...core.study.roles import FOR_DIAGNOSTICS, FOR_RECIPES
 from ...core.study.size import SPARE, Size
 from ...core.study.split import Split

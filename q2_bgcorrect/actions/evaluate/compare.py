@@ -12,7 +12,7 @@ from ...artifacts.frames import RecipeScores
 from ...core.evaluate import scorecard
 from ...core.evaluate.verdict import Comparison, judge
 from ...core.methods.recipe import Recipe, require_heeded, with_baseline
-from ...core.study.confounding import require_phenotype_hidden
+from ...core.study.confounding import check_leak
 from ...core.study.roles import FOR_RECIPES
 from ...reports.scorecard import scorecard_report, scores_frame
 from .. import examples, signatures
@@ -65,12 +65,12 @@ def _score_recipes(
     study = read_batches(table, locals(), FOR_RECIPES)
     names = with_baseline(recipes or scorecard.default_recipes(table.size.scale, study.design))
     steps = [Recipe.named(name, random_seed=random_seed) for name in names]
-    require_phenotype_hidden(study.design)
+    hints = check_leak(study.design)
     require_heeded(steps, study.design)
     need = partial(scorecard.scoring_memory, recipes=steps)
     with opened(table, "compare", need, threads, study) as split:
         scores, check = scorecard.score_recipes(split, steps, random_seed)
-    return scores_frame(judge(scores, check.findings))
+    return scores_frame(judge(scores, hints + check.findings))
 
 
 @action(

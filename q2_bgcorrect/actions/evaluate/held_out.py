@@ -18,7 +18,7 @@ from ...core.methods.training import MOST_TRAINING_SAMPLES
 from ...core.numerics import learners
 from ...core.runtime.errors import InputError
 from ...core.study.columns import is_labels
-from ...core.study.confounding import require_phenotype_hidden
+from ...core.study.confounding import check_leak
 from ...core.study.design import Design
 from ...core.study.design_checks import require_classes, require_several_batches
 from ...core.study.roles import Demands
@@ -103,10 +103,9 @@ def read_labelled(table: StoredTable, arguments: dict[str, Any]) -> Study:
             f"Only one batch has values of '{phenotype.name}', so none can be held out."
         )
     require_several_batches(design.need("batch"))
-    require_phenotype_hidden(design)
     if is_labels(phenotype):
         require_classes(phenotype)
-    return study
+    return replace(study, remarks=study.remarks + check_leak(design))
 
 
 def for_recipes(design: Design) -> Design:

@@ -6,21 +6,18 @@ from enum import Enum
 import numpy as np
 import pandas as pd
 
-from ..runtime.errors import InputError
 from ..runtime.findings import Finding, Severity, note, warning
 from ..study.columns import is_labels
-from ..study.confounding import Confounding, inseparable, require_told_apart
+from ..study.confounding import Confounding, inseparable
 from ..study.design import Design
 from ..study.encoding import codes
 from ..study.overlap import (
     detections_by_batch,
     disjoint_batches,
-    disjoint_message,
     feature_overlap,
     unshared_features,
 )
 from ..study.scan import determined_columns
-from ..study.split import Split
 from ..study.study import Study
 from ..study.table import Table
 from .factors import FactorEffect
@@ -39,6 +36,7 @@ class Advice(Enum):
 
     DISJOINT = "advice-disjoint"
     CONFOUNDED = "advice-confounded"
+    PROTECTED = "advice-protected"
     UNSHARED = "advice-unshared"
     NO_EFFECT = "advice-no-effect"
     NEGLIGIBLE = "advice-negligible"
@@ -57,7 +55,7 @@ class Standing(Enum):
 
     WORTH_CORRECTING = "worth correcting"
     NEGLIGIBLE = "detectable, but negligible"
-    AS_ITS_PARTS = "no larger than that of a factor within it"
+    AS_ITS_PARTS = "within the variation of a factor nested in it"
     UNDETECTED = "not detectable"
     UNTESTED = "too few independent samples to test"
 
@@ -99,7 +97,11 @@ class DesignCheck:
         if self.disjoint:
             return Advice.DISJOINT
         if self.inseparable:
-            return Advice.CONFOUNDED
+            own = (
+                self.phenotype is not None
+                and self.inseparable.figures["column"] == self.phenotype.name
+            )
+            return Advice.CONFOUNDED if own else Advice.PROTECTED
         if self.unshared and self.unshared.severity is Severity.WARNING:
             return Advice.UNSHARED
         if standings & {Standing.WORTH_CORRECTING, Standing.NEGLIGIBLE} and self.unbalanced:
@@ -112,11 +114,11 @@ class DesignCheck:
 
 
 def _standings(effects: Effects) -> dict[str, Standing]:
-    biology = [t.value - t.chance for t in effects.phenotype.values() if t.p_value < SIGNIFICANT]
+    biology = [t.excess for t in effects.phenotype.values() if t.p_value < SIGNIFICANT]
     least = min(WORTH_CORRECTING, max(biology, default=1) / 2)
 
     def standing(factor: FactorEffect) -> Standing:
-        if factor.detected:
+        if factor.detected or factor.outgrows_its_parts:
             return Standing.WORTH_CORRECTING if factor.excess >= least else Standing.NEGLIGIBLE
         if any(other.detected for other in effects.factors if other.name in factor.holds):
             return Standing.AS_ITS_PARTS
@@ -175,14 +177,3 @@ def check_design(table: Table, study: Study, effects: Effects) -> DesignCheck:
         determined=determined_columns(study),
         reading=study.findings(),
     )
-
-
-def limits_of_correction(split: Split) -> list[Finding]:
-    """Refuse a study whose corrected table should not be used, and say what qualifies any other."""
-    design, batch = split.design, split.design.need("batch")
-    require_told_apart(design)
-    detections = detections_by_batch(split.table, batch)
-    if disjoint := disjoint_batches(feature_overlap(detections), batch):
-        raise InputError(disjoint_message(**disjoint.figures))
-    found = [unshared_features(split.table, design, detections), *determined_columns(split.study)]
-    return [finding for finding in found if finding]

@@ -7,8 +7,10 @@ import pandas as pd
 
 from ..numerics.gower import Gower
 from ..study.design import Design
-from ..study.exchange import is_inside
+from ..study.encoding import codes, is_inside
 from .permutation import SIGNIFICANT, Statistic, Term
+
+SCRAP = 0.1  # Of the size of the level that a typical sample is in.
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,13 @@ class FactorEffect:
         return any(test.p_value <= self.level for test in self.tests.values())
 
     @property
+    def outgrows_its_parts(self) -> bool:
+        """Its plates, say, are too few for a test, but no shuffle of them gives more."""
+        return (
+            bool(self.holds) and not self.detected and all(t.unbeaten for t in self.tests.values())
+        )
+
+    @property
     def clearest(self) -> str:
         """The first distance on which it is detected, or else the first of all."""
         return min(self.tests, key=lambda distance: not self.tests[distance].p_value <= self.level)
@@ -38,7 +47,7 @@ class FactorEffect:
     @property
     def excess(self) -> float:
         """Its largest R-squared beyond chance."""
-        return float(np.fmax.reduce([0, *(t.value - t.chance for t in self.tests.values())]))
+        return float(np.fmax.reduce([0, *(test.excess for test in self.tests.values())]))
 
 
 class Factor:
@@ -51,15 +60,21 @@ class Factor:
     def __init__(self, column: pd.Series, design: Design) -> None:
         others = [other for other in design.technical if other.name != column.name]
         inner = [other for other in others if is_inside(design.filled(other), column)]
-        protect = [] if design.protect is None else [c for _, c in design.protect.items()]
         excluded = {column.name, *(other.name for other in inner)}
         self.column = column
-        self.given = [design.filled(c) for c in (*others, *protect) if c.name not in excluded]
+        self.given = [
+            design.filled(c) for c in (*others, *design.protected) if c.name not in excluded
+        ]
         self.term = Term(column, self.given, design.groupings)
         self.entangled = bool(self.given) and not self.term.models
         if self.entangled:
             self.given, self.term = [], Term(column, [], design.groupings)
-        self.by_inner = {c.name: Term(column, self.given, [design.filled(c)]) for c in inner}
+        self.by_inner = {c.name: self._by_whole_levels(design.filled(c)) for c in inner}
+
+    def _by_whole_levels(self, inner: pd.Series) -> Term:
+        """Each level counts once, so scraps of a few samples would only add their noise."""
+        sizes = np.bincount(codes(inner))[codes(inner)]
+        return Term(self.column.mask(sizes < SCRAP * np.median(sizes)), self.given, [inner])
 
     def measure(
         self,

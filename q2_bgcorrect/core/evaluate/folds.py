@@ -45,7 +45,9 @@ def _fold(name: str, held_out: np.ndarray, design: Design) -> Fold:
     elif held_out.sum() < FEWEST_TESTED:
         left_out = warning("fold-too-small", samples=int(held_out.sum()))
     elif training.sum() < FEWEST_TRAINING or phenotype[training].nunique() < 2:
-        left_out = warning("fold-without-training", classes=classes)
+        left_out = warning(
+            "fold-without-training", classes=classes, of_held_out_subjects=int(shared.sum())
+        )
     remark = note("not-trained-on", **unused) if any(unused.values()) else None
     return Fold(name, np.flatnonzero(training), np.flatnonzero(held_out), left_out, remark)
 

@@ -46,6 +46,7 @@ class HeldOutFolds:
     sizes: pd.Series  # Samples in each fold.
     weights: pd.Series
     influences: pd.DataFrame  # (Fold, subject) x recipes.
+    lowest: float  # The lowest score that there can be.
 
     @classmethod
     def of(cls, predictions: pd.DataFrame) -> "HeldOutFolds":
@@ -58,7 +59,8 @@ class HeldOutFolds:
             sizes[fold], weights[fold] = len(part), _information(part, units)
             influences[recipe, fold] = pd.Series(_influences(part), part.index).groupby(units).sum()
         by_unit = pd.concat(influences).unstack(0)
-        return cls(wide, pd.Series(sizes)[wide.index], pd.Series(weights)[wide.index], by_unit)
+        lowest = 0 if class_names(predictions) else -1
+        return cls(wide, pd.Series(sizes), pd.Series(weights), by_unit, lowest)
 
     def errors(self, recipe: str) -> pd.Series:
         """The standard error of each fold's score."""
@@ -77,17 +79,19 @@ def _mean(
     if not (count := len(values)):
         return (np.nan,) * 4
     shares = weights[values.index] / weights[values.index].sum()
-    mean, widths, p_values = shares @ values, [0.0], [0.0]
+    mean, widths, p_values = shares @ values, [], []
     if count > 1:
         overlap = count / (N_FOLDS - 1) if overlapping else 0
-        error = np.sqrt(shares @ np.square(values - mean) / (count - 1) * (1 + overlap))
-        widths.append(stdtrit(count - 1, 0.975) * error)
-        p_values.append(2 * stdtr(count - 1, -abs(mean) / max(error, 1e-12)))
+        error = np.sqrt((shares**2 / (1 - shares)) @ np.square(values - mean) * (1 + overlap))
+        degrees = max(1 / (shares @ shares) - 1, 1)  # Few, if one fold has most of the weight.
+        widths.append(stdtrit(degrees, 0.975) * error)
+        p_values.append(2 * stdtr(degrees, -abs(mean) / max(error, 1e-12)))
     if not overlapping:
         error = np.linalg.norm(influences.mul(shares, level=0).dropna().groupby(level=1).sum())
         widths.append(Z * float(error))
         p_values.append(2 * ndtr(-abs(mean) / max(error, 1e-12)))
-    return mean, mean - max(widths), mean + max(widths), max(p_values) if widths[1:] else 1.0
+    width = max(widths, default=np.inf)
+    return mean, mean - width, mean + width, max(p_values, default=1.0)
 
 
 def against_baseline(folds: HeldOutFolds, overlapping: bool) -> pd.DataFrame:
@@ -95,7 +99,7 @@ def against_baseline(folds: HeldOutFolds, overlapping: bool) -> pd.DataFrame:
     rows, wide, influences = {}, folds.scores, folds.influences
     for name, values in wide.items():
         mean, low, high, _ = _mean(values, influences[name], folds.weights, overlapping)
-        rows[name] = {"mean": mean, "low": max(low, -1), "high": min(high, 1)}
+        rows[name] = {"mean": mean, "low": max(low, folds.lowest), "high": min(high, 1)}
         rows[name] |= {"unweighted_mean": values.mean(), "folds": values.count()}
         if name != UNCORRECTED:
             changes = (values - wide[UNCORRECTED]).dropna()

@@ -12,15 +12,8 @@ from ..numerics.linear import group_residuals
 from ..runtime.parallel import PRODUCT_CELLS, blocks, pmap
 from ..study.columns import prune
 from ..study.encoding import codes, indicators, joint_basis, orthonormal_span
-from ..study.exchange import (
-    Stratum,
-    contrasts,
-    groupings_beside,
-    layers_of,
-    mostly_between,
-    shuffled_rows,
-    strata_of,
-)
+from ..study.exchange import Stratum, groupings_beside, layers_of, shuffled_rows, strata_of
+from .contrasts import contrasts, mostly_between
 
 PERMUTATIONS = 999
 FEWEST_PERMUTATIONS = 199
@@ -35,6 +28,10 @@ class Statistic:
     chance: float  # Its mean under the null hypothesis.
     p_value: float = np.nan
     unbeaten: bool = False  # No permutation gave more, so only their number limits the p-value.
+
+    @property
+    def excess(self) -> float:
+        return self.value - self.chance
 
 
 def _tested(value: float, chance: float, observed: float, null: np.ndarray) -> Statistic:
@@ -140,7 +137,7 @@ class Term:
         for layer in layers_of(np.flatnonzero(self.known), groupings, given):
             adjusted, tested = contrasts(layer, mostly_between(layer, own), others)
             tested, strengths = orthonormal_span(tested)
-            kept = strengths**2 > SLIGHT * bool(self.models)
+            kept = strengths**2 > (SLIGHT if self.models else 0)
             if kept.any():
                 information = len(layer.blocks) * min(np.square(strengths[kept]).mean(), 1)
                 self.models.append(_Model(layer, adjusted, tested[:, kept], information))

@@ -56,7 +56,7 @@ def summarise_predictions(predictions: pd.DataFrame, overlapping: bool) -> Predi
     about_folds = {
         "samples": folds.sizes,
         "weight": folds.weights / folds.weights.sum(),
-        "low": (baseline - margins).clip(lower=0 if classes else -1),
+        "low": (baseline - margins).clip(lower=folds.lowest),
         "high": (baseline + margins).clip(upper=1),
     }
     others = means.drop(UNCORRECTED)
@@ -69,7 +69,7 @@ def summarise_predictions(predictions: pd.DataFrame, overlapping: bool) -> Predi
         classes,
         scores,
         folds.scores,
-        pd.DataFrame(about_folds),
+        pd.DataFrame(about_folds, folds.scores.index),
         means,
         others.index[clear & (others["change"] > 0)],
         others.index[clear & (others["change"] < 0)],

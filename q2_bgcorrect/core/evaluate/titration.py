@@ -18,7 +18,8 @@ from ..study.design import Design
 from ..study.encoding import by_first_sample, codes, members
 from ..study.size import Size
 from ..study.table import Scale, Table
-from .rank_tests import TESTED_PREVALENCE, SortedCells, discoveries
+from .rank_sums import SortedCells
+from .rank_tests import TESTED_PREVALENCE, discoveries
 
 FRACTIONS = (0.0, 0.25, 0.5, 0.75, 1.0)
 FEWEST_PER_GROUP, MOST_PER_GROUP = 3, 200

@@ -12,11 +12,12 @@ from ..runtime.findings import Finding, warning
 from .columns import is_labels, prune
 from .design import Design
 from .design_checks import cross_table
-from .encoding import RANK_TOLERANCE, centred_basis, groups_and_terms, unexplained
+from .encoding import centred_basis, groups_and_terms, orthonormal_span, unexplained
 
 UNBALANCED = 0.3  # Of Cramér's V, beyond chance.
 INSEPARABLE = 0.05  # A contrast with less than this share of its variance within batches is lost.
-LEAKING = 0.5  # Confounders that explain this much of the phenotype give its labels away.
+# Confounders that explain this much of the phenotype, beyond chance, give its labels away or hint.
+LEAKING, HINTING = 0.25, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,7 @@ class Confounding:
             float(np.sqrt(squared)),
             squared - max(degrees) / max(size - 1, 1) > UNBALANCED**2,
             int(varies.sum()),
-            float(len(batch) * shares.mean()),
+            float(size * shares.mean()),
         )
 
 
@@ -75,7 +76,8 @@ def inseparable(design: Design) -> Finding | None:
         known = column.notna().to_numpy()
         contrasts = centred_basis(prune(column[known]).to_frame())
         technical = [prune(design.filled(factor)[known]) for factor in design.technical]
-        for given in [*([factor] for factor in technical), *[technical] * (len(technical) > 1)]:
+        together = [technical] if len(technical) > 1 else []
+        for given in [[factor] for factor in technical] + together:
             if _shares_left(contrasts, given).min(initial=1) < INSEPARABLE:
                 return warning("inseparable", column=column.name, factors=[f.name for f in given])
     return None
@@ -88,28 +90,33 @@ def require_told_apart(design: Design) -> None:
     columns = pd.DataFrame({c.name: c for c in (*design.technical, *design.biological)})
     name, factors = found.figures["column"], found.figures["factors"]
     raise InputError(
-        f"'{name}' cannot be told apart from {name_some(factors)}, so a correction would remove "
-        "the biology with the batch, and no table is written. Keep only batches that hold several "
-        "of its values, correct each of its groups on its own, or sequence some samples of each "
+        f"'{name}' cannot be told apart from {name_some(factors)}, within whose levels it hardly "
+        "varies. A correction would remove the biology with the batch, so no table is written. "
+        "Keep only batches that hold several of its values, "
+        "correct each of its groups on its own, or sequence some samples of each "
         f"group together.\n\n{cross_table(columns[factors], columns[[name]])}"
     )
 
 
-def require_phenotype_hidden(design: Design) -> None:
-    """Held-out samples keep their confounders, so those must not spell out the phenotype."""
+def check_leak(design: Design) -> list[Finding]:
+    """Held-out samples keep their confounders. Refuse those that give the phenotype away, and
+    warn of those that hint at it."""
     if design.confounders is None or design.phenotype is None:
-        return
+        return []
     known = design.take(design.phenotype.notna().to_numpy())
     batch, phenotype = known.need("batch"), known.need("phenotype")
-    within = unexplained(centred_basis(phenotype.to_frame()), [batch])
-    directions, strengths, _ = np.linalg.svd(within, full_matrices=False)
-    left = _shares_left(directions[:, strengths > RANK_TOLERANCE], known.technical).min(initial=1)
+    within = orthonormal_span(unexplained(centred_basis(phenotype.to_frame()), [batch]))[0]
+    left = _shares_left(within, known.technical).min(initial=1)
     groups, terms = groups_and_terms(known.technical, len(batch))
     spare = len(batch) - groups.max() - 1 - terms.shape[1]
-    by_chance = spare / max(len(batch) - batch.nunique(), 1)
-    if left < (1 - LEAKING) * by_chance:
+    if spare < 1:
+        return []
+    explained = 1 - left * (len(batch) - batch.nunique()) / spare
+    if explained > LEAKING:
         raise InputError(
-            f"The confounders ({name_some(design.confounders)}) explain {1 - left:.0%} of "
+            f"The confounders ({name_some(design.confounders)}) explain {explained:.0%} of "
             f"'{phenotype.name}' within batches, so they would leak the held-out labels. Leave "
             "such columns out of `confounders`."
         )
+    hint = warning("confounders-hint", column=phenotype.name, share=float(explained))
+    return [hint] if explained > HINTING else []

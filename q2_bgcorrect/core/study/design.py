@@ -42,6 +42,10 @@ class Design:
         """The phenotype, and then the protected columns."""
         return _distinct(self.phenotype, self.protect)
 
+    @property
+    def protected(self) -> list[pd.Series]:
+        return _distinct(None, self.protect)
+
     def filled(self, column: pd.Series) -> pd.Series:
         """A column to adjust for. Its empty cells become a level in each batch, or the mean."""
         if is_labels(column):

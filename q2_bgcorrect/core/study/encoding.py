@@ -107,6 +107,18 @@ def joint_basis(variables: Sequence[pd.Series], size: int) -> np.ndarray:
     return basis
 
 
+def varies_within(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each sample, whether its group has several values."""
+    return pd.Series(values).groupby(groups).transform("nunique").to_numpy() > 1
+
+
+def is_inside(inner: pd.Series, outer: pd.Series) -> bool:
+    """Whether each level of `inner` has one value of `outer`, as each plate has one study."""
+    known = (inner.notna() & outer.notna()).to_numpy()
+    values = pd.factorize(outer)[0][known]
+    return is_labels(inner) and not varies_within(values, codes(inner)[known]).any()
+
+
 def widest_of(variables: Sequence[pd.Series]) -> pd.Series | None:
     """The column of labels that has the most levels."""
     return max(filter(is_labels, variables), key=pd.Series.nunique, default=None)
@@ -119,7 +131,7 @@ def groups_and_terms(variables: Sequence[pd.Series], size: int) -> tuple[np.ndar
     """
     widest = widest_of(variables)
     groups = np.zeros(size, np.intp) if widest is None else codes(widest)
-    others = [column for column in variables if column is not widest]
+    others = [c for c in variables if widest is None or not (c is widest or is_inside(widest, c))]
     matrix = encode(pd.DataFrame(dict(enumerate(others)))) if others else np.empty((size, 0))
     return groups, matrix[:, independent_columns(matrix, groups)]
 

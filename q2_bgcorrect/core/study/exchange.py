@@ -16,9 +16,9 @@ import scipy.sparse
 
 from ..numerics.linear import group_residuals
 from .columns import is_labels
-from .encoding import codes, orthonormal_span, widest_of
+from .encoding import codes, varies_within, widest_of
 
-MOSTLY = 0.6  # Of a column's variance.
+MOSTLY_BETWEEN = 0.6  # With more of its variance between groups, a column is tested between them.
 FEWEST_IN_A_BLOCK = 4  # Of subjects that span the same batches. Fewer join those of other spans.
 
 
@@ -66,31 +66,19 @@ class Stratum:
         return orders
 
 
-def _varies_within(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """For each sample, whether its group has several values."""
-    return pd.Series(values).groupby(groups).transform("nunique").to_numpy() > 1
-
-
-def is_inside(inner: pd.Series, outer: pd.Series) -> bool:
-    """Whether each level of `inner` has one value of `outer`, as each plate has one study."""
-    known = (inner.notna() & outer.notna()).to_numpy()
-    values = pd.factorize(outer)[0][known]
-    return is_labels(inner) and not _varies_within(values, codes(inner)[known]).any()
-
-
 def groupings_beside(column: pd.Series, groupings: Sequence[pd.Series]) -> list[pd.Series]:
-    """Without any that is the column itself. To ask if donors differ is to compare samples."""
-    return [g for g in groupings if not (is_inside(column, g) and is_inside(g, column))]
+    """Without the column itself. To ask whether donors differ is to compare their samples."""
+    return [grouping for grouping in groupings if grouping.name != column.name]
 
 
 def _spans(units: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """For each sample, a code for the set of levels that its unit has."""
-    spanning = _varies_within(levels, units)
+    spanning = varies_within(levels, units)
     sets = pd.Series(levels[spanning]).groupby(units[spanning]).agg(frozenset)
     spans = pd.factorize(sets)[0]
-    spans = np.where(np.bincount(spans)[spans] < FEWEST_IN_A_BLOCK, -1, spans)
-    result = levels.copy()
-    result[spanning] = -2 - spans[sets.index.get_indexer(units[spanning])]
+    spans = np.where(np.bincount(spans)[spans] < FEWEST_IN_A_BLOCK, 0, 1 + spans)
+    result, first_free_code = levels.copy(), levels.max() + 1
+    result[spanning] = first_free_code + spans[sets.index.get_indexer(units[spanning])]
     return result
 
 
@@ -104,7 +92,10 @@ def _outermost(rows: np.ndarray, units: np.ndarray, given: Sequence[pd.Series]) 
 def layers_of(
     rows: np.ndarray, groupings: Sequence[pd.Series], given: Sequence[pd.Series] = ()
 ) -> list[Stratum]:
-    """These samples within their groups, those groups within the next, and the last as wholes."""
+    """These samples within their groups, those groups within the next, and the last as wholes.
+
+    Every layer has every sample, which suits sums of squares. To shuffle labels, use `strata_of`.
+    """
     units = [rows, *(codes(grouping)[rows] for grouping in groupings)]
     return [
         *(Stratum.of(rows, *pair) for pair in pairwise(units)),
@@ -123,10 +114,12 @@ def strata_of(
     rows = units = np.flatnonzero(values >= 0)
     for grouping in groupings:
         groups = codes(grouping)[rows]
-        varies = _varies_within(values[rows], groups)
+        varies = varies_within(values[rows], groups)
         if not is_labels(column) and varies.any():
             numbers = column.iloc[rows]
-            varies &= numbers.groupby(groups).transform("mean").var() <= MOSTLY * numbers.var()
+            varies &= (
+                numbers.groupby(groups).transform("mean").var() <= MOSTLY_BETWEEN * numbers.var()
+            )
         if varies.any():
             strata.append(Stratum.of(rows[varies], units[varies], groups[varies]))
         rows, units = rows[~varies], groups[~varies]
@@ -141,28 +134,3 @@ def shuffled_rows(
     for stratum in strata:
         sources[:, stratum.rows] = stratum.first_rows[stratum.orders(count, rng)][:, stratum.units]
     return sources
-
-
-def mostly_between(stratum: Stratum, basis: np.ndarray) -> np.ndarray:
-    """Those combinations of orthonormal columns that differ mostly between its units."""
-    means = stratum.means(basis)
-    shares, directions = np.linalg.eigh(means.T * stratum.sizes @ means)
-    return basis @ directions[:, shares > MOSTLY]
-
-
-def contrasts(
-    stratum: Stratum, tested: np.ndarray, given: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Orthonormal columns, by unit, for what is given; and the tested columns less those.
-
-    Both come as orthonormal columns by sample. What is given may differ only slightly between
-    subjects, in more ways than there are subjects, so the slightest ways are passed over.
-    """
-    scale = np.sqrt(stratum.sizes.mean())
-    directions, strengths = orthonormal_span(scale * stratum.centred(given))
-    if scale > 1:
-        directions = directions[
-            :, (strengths**2 > MOSTLY) | (np.arange(len(strengths)) < stratum.degrees // 2)
-        ]
-    own = scale * stratum.centred(tested)
-    return directions, own - directions @ (directions.T @ own)

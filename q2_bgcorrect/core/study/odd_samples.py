@@ -12,7 +12,10 @@ from .design import Design
 from .encoding import codes, members
 from .table import Table
 
-MOST_ODD_SAMPLES, MOST_ODD_SHARE = 30, 0.15
+FEW = 10  # Samples.
+MOST_POOR_SAMPLES = 30  # A batch of this many can be odd too, if it has few features.
+POOR = 0.5  # Of the other samples' richness.
+MOST_ODD_SHARE = 0.15
 # Odd samples share under this much with the others, of what those share among themselves.
 UNLIKE = 1 / 3
 
@@ -46,18 +49,17 @@ def _unlike(own: np.ndarray, rest: np.ndarray) -> bool:
 def _unlike_the_rest(table: Table, design: Design, small: set[str]) -> set[str]:
     """Those that are unlike all other samples, and unlike those with their protected levels."""
     size, detected, found = table.shape[0], table.values.detected(), set()
-    protect = [] if design.protect is None else [c for _, c in design.protect.items()]
+    groups = list(filter(is_labels, design.protected))
     for level, rows in members(design.need("batch")).items():
         if level not in small:
             continue
-        own = table.values.detected(rows)
-        if not _unlike(own / len(rows), (detected - own) / (size - len(rows))):
+        counts = table.values.detected(rows)
+        own, rest = counts / len(rows), (detected - counts) / (size - len(rows))
+        if not _unlike(own, rest) or (len(rows) > FEW and own.sum() > POOR * rest.sum()):
             continue
-        peers = ~np.isin(np.arange(size), rows)
-        for column in filter(is_labels, protect):
-            peers &= column.isin(column.iloc[rows]).to_numpy()
-        others = np.flatnonzero(peers)
-        if not len(others) or _unlike(own / len(rows), table.values.detected(others) / len(others)):
+        peers = np.all([column.isin(column.iloc[rows]) for column in groups], axis=0)
+        others = np.setdiff1d(np.flatnonzero(peers), rows) if groups else rows[:0]
+        if not len(others) or _unlike(own, table.values.detected(others) / len(others)):
             found.add(level)
     return found
 
@@ -67,10 +69,12 @@ def odd_samples(table: Table, design: Design) -> tuple[pd.Index, Finding] | None
     if (batch := design.batch) is None:
         return None
     sizes, most = batch.value_counts(sort=False), MOST_ODD_SHARE * len(batch)
-    few = min(MOST_ODD_SAMPLES, most)
+    few = min(MOST_POOR_SAMPLES, most)
     if not (small := set(sizes.index[sizes <= few])):
         return None
-    levels = sorted(_of_own_group(design, few) & small | _unlike_the_rest(table, design, small))
+    levels = sorted(
+        _of_own_group(design, min(FEW, most)) & small | _unlike_the_rest(table, design, small)
+    )
     odd = batch.index[batch.isin(levels)]
     if not 0 < len(odd) <= most:
         return None
@@ -86,7 +90,7 @@ def odd_message(column: str, batches: list[str], samples: list[str]) -> str:
 
 
 def refuse_odd_samples(found: Finding, source: Source) -> None:
-    """For an action that has no report in which to name them."""
+    """For an action that has no report in which to name them, or no two batches without them."""
     where = rows_with(found.figures["column"], found.figures["batches"])
     raise InputError(
         f"{odd_message(**found.figures)} They would distort the correction of the others. Declare "

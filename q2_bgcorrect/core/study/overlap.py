@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import gammaln
 
 from ..numerics.linear import membership
 from ..numerics.sparse import Sparse
@@ -18,7 +19,7 @@ from .table import Table
 LEAST_OVERLAP = 0.05
 # A feature is a batch's own if it is common there, and all but absent from most other samples.
 COMMON, ALL_BUT_ABSENT = 0.3, 0.02  # Shares of a batch's samples.
-UNLIKELY = 1e-4  # That chance would put all of a feature's carriers in the one batch.
+UNLIKELY = 0.05  # That chance would make any feature look like any batch's own.
 NOTABLE_SHARE, MUCH_OF_A_BATCH = 0.02, 0.1  # Of a batch's reads.
 FEATURES_NAMED = 3
 
@@ -64,32 +65,50 @@ def disjoint_message(column: str, some: list[str], others: list[str]) -> str:
     )
 
 
-def require_shared_features(table: Table, batch: pd.Series) -> None:
-    if found := disjoint_batches(feature_overlap(detections_by_batch(table, batch)), batch):
+def require_shared_features(table: Table, batch: pd.Series) -> Sparse:
+    """Gives `detections_by_batch`."""
+    by_batch = detections_by_batch(table, batch)
+    if found := disjoint_batches(feature_overlap(by_batch), batch):
         raise InputError(disjoint_message(**found.figures))
+    return by_batch
+
+
+def _log_choose(n: np.ndarray, k: np.ndarray) -> np.ndarray:
+    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+
+
+def _own_features(design: Design, by_batch: Sparse) -> np.ndarray:
+    """Pairs of a batch and a feature that is its own, beyond chance among so many pairs."""
+    batch, subjects = design.need("batch"), design.subjects
+    sizes = np.bincount(codes(batch))
+    people = sizes if subjects is None else subjects.groupby(codes(batch)).nunique().to_numpy()
+    highest = by_batch.scaled(1 / sizes).stored.max(axis=0).toarray().ravel()
+    candidates, own = np.flatnonzero(highest >= COMMON), [np.empty((0, 2), int)]
+    for part in blocks(len(candidates), len(sizes), PRODUCT_CELLS):
+        prevalences = by_batch.take_features(candidates[part]).dense() / sizes[:, None]
+        lacking = sizes @ (prevalences <= ALL_BUT_ABSENT)
+        batches, features = np.nonzero(
+            (prevalences >= COMMON) & (lacking >= (len(batch) - sizes[:, None]) / 2)
+        )
+        carriers = np.rint(prevalences * people[:, None])
+        # The chance of just this many is near enough to that of so many or more, this far out.
+        here, everywhere = carriers[batches, features], carriers.sum(axis=0)[features]
+        log_p = (
+            _log_choose(people[batches], here)
+            + _log_choose(people.sum() - people[batches], everywhere - here)
+            - _log_choose(people.sum(), everywhere)
+        )
+        beyond = np.exp(log_p) < UNLIKELY / (len(sizes) * np.count_nonzero(highest))
+        beyond &= prevalences[batches, features] > (people @ prevalences / people.sum())[features]
+        own.append(np.column_stack([batches, candidates[part][features]])[beyond])
+    return np.vstack(own)
 
 
 def unshared_features(table: Table, design: Design, by_batch: Sparse) -> Finding | None:
     """The batch with the most reads in features that the others lack, if they are notable."""
-    batch, subjects = design.need("batch"), design.subjects
-    sizes = np.bincount(codes(batch))
-    carriers = sizes if subjects is None else subjects.groupby(codes(batch)).nunique().to_numpy()
-    candidates = np.flatnonzero(
-        by_batch.scaled(1 / sizes).stored.max(axis=0).toarray().ravel() >= COMMON
-    )
-    own = [np.empty((0, 2), int)]
-    for part in blocks(len(candidates), len(sizes), PRODUCT_CELLS):
-        prevalences = by_batch.take_features(candidates[part]).dense() / sizes[:, None]
-        lacking = prevalences <= ALL_BUT_ABSENT
-        odds = carriers[:, None] / (carriers[:, None] + carriers @ lacking)
-        batches, features = np.nonzero(
-            (prevalences >= COMMON)
-            & (sizes @ lacking >= (len(batch) - sizes[:, None]) / 2)
-            & (odds ** (prevalences * carriers[:, None]) < UNLIKELY)
-        )
-        own.append(np.column_stack([batches, candidates[part][features]]))
-    if not len(pairs := np.vstack(own)):
+    if not len(pairs := _own_features(design, by_batch)):
         return None
+    sizes = np.bincount(codes(batch := design.need("batch")))
     found = pd.DataFrame(pairs, columns=["batch", "feature"])
     places, features = pd.factorize(pairs[:, 1])
     weights = membership(codes(batch), len(sizes)).multiply(1 / table.values.totals).tocsr()

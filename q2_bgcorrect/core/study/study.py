@@ -32,7 +32,7 @@ class Study:
     columns: Columns  # Of those samples, as is all that follows.
     named: dict[str, list[pd.Series]]  # By role, with their empty cells.
     design: Design
-    remarks: list[Finding]  # On the samples that are set aside.
+    remarks: list[Finding]  # Such as on the samples that are set aside.
 
     @classmethod
     def read(
