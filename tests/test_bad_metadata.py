@@ -13,8 +13,9 @@ from every_action import (
     signature,
     with_table,
 )
-from helpers import assert_close, frame, headline_of, run, text_of
+from helpers import assert_close, design_from, frame, headline_of, run, text_of
 
+from q2_bgcorrect.core.evaluate.leak import check_leak
 from q2_bgcorrect.core.runtime.errors import InputError
 
 COUNTS, METADATA = STUDIES.table.to_frame(), STUDIES.metadata
@@ -202,6 +203,14 @@ def test_a_confounder_that_hints_at_the_phenotype_is_in_the_headline(action):
         "metadata": METADATA.assign(hint=1.0 * hint)
     }
     assert "The confounders alone explain" in headline_of(run(action, **arguments).visualization)
+
+
+def test_unrelated_confounders_of_many_levels_are_no_leak():
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        columns = {name: rng.choice(list("abcdefgh"), len(METADATA)) for name in ("site", "plate")}
+        roles = {"batch": "study", "phenotype": "site", "confounders": ["plate"]}
+        assert check_leak(design_from(METADATA.assign(**columns), METADATA.index, **roles)) == []
 
 
 RENAMINGS = {

@@ -10,9 +10,9 @@ from qiime2.plugin import List, Visualization
 from ...artifacts.biom_io import StoredTable
 from ...artifacts.frames import RecipeScores
 from ...core.evaluate import scorecard
+from ...core.evaluate.leak import check_leak
 from ...core.evaluate.verdict import Comparison, judge
 from ...core.methods.recipe import Recipe, require_heeded, with_baseline
-from ...core.study.confounding import check_leak
 from ...core.study.roles import FOR_RECIPES
 from ...reports.scorecard import scorecard_report, scores_frame
 from .. import examples, signatures

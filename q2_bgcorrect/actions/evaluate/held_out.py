@@ -11,6 +11,7 @@ from ...artifacts.biom_io import StoredTable
 from ...artifacts.frames import FoldSettings, HeldOutPredictions, HeldOutScores
 from ...artifacts.tables import read_samples_of
 from ...core.evaluate import folds, lodo
+from ...core.evaluate.leak import check_leak
 from ...core.evaluate.prediction_scores import score_predictions as score
 from ...core.evaluate.prediction_summary import summarise_predictions
 from ...core.methods.recipe import UNCORRECTED, Recipe
@@ -18,7 +19,6 @@ from ...core.methods.training import MOST_TRAINING_SAMPLES
 from ...core.numerics import learners
 from ...core.runtime.errors import InputError
 from ...core.study.columns import is_labels
-from ...core.study.confounding import check_leak
 from ...core.study.design import Design
 from ...core.study.design_checks import require_classes, require_several_batches
 from ...core.study.roles import Demands

@@ -42,8 +42,8 @@ def check_values(table: Table) -> None:
 def require_no_empty_samples(table: Table) -> Table:
     if table.scale in ABUNDANCES and len(bad := table.sample_ids[table.detections.lengths == 0]):
         raise InputError(
-            f"The table has {counted(len(bad), 'empty sample')}: {name_some(bad)}. Remove them "
-            f"with {DROP_EMPTY_SAMPLES}."
+            f"The table has {counted(len(bad), 'empty sample')}: {name_some(bad)}. Remove every "
+            f"empty sample with {DROP_EMPTY_SAMPLES}."
         )
     return table
 

@@ -56,8 +56,9 @@ def _likeness(level: str) -> str:
 
 def as_labels(column: pd.Series) -> pd.Series:
     """A categorical column with sorted levels, whatever type QIIME 2 gave it. Keeps empty cells."""
-    text = column.astype(object).map(_label, na_action="ignore")
-    levels = pd.Series(sorted(text.dropna().unique()), dtype=object)
+    labels = {value: _label(value) for value in column.dropna().unique()}
+    text = column.astype(object).map(labels).astype(object)
+    levels = pd.Series(sorted(set(labels.values())), dtype=object)
     clashing = levels[levels.map(_likeness).duplicated(keep=False)]
     if len(clashing):
         raise InputError(

@@ -12,12 +12,10 @@ from ..runtime.findings import Finding, warning
 from .columns import is_labels, prune
 from .design import Design
 from .design_checks import cross_table
-from .encoding import centred_basis, groups_and_terms, orthonormal_span, unexplained
+from .encoding import centred_basis, unexplained
 
 UNBALANCED = 0.3  # Of Cramér's V, beyond chance.
 INSEPARABLE = 0.05  # A contrast with less than this share of its variance within batches is lost.
-# Confounders that explain this much of the phenotype, beyond chance, give its labels away or hint.
-LEAKING, HINTING = 0.25, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,31 +90,7 @@ def require_told_apart(design: Design) -> None:
     raise InputError(
         f"'{name}' cannot be told apart from {name_some(factors)}, within whose levels it hardly "
         "varies. A correction would remove the biology with the batch, so no table is written. "
-        "Keep only batches that hold several of its values, "
-        "correct each of its groups on its own, or sequence some samples of each "
-        f"group together.\n\n{cross_table(columns[factors], columns[[name]])}"
+        "Keep only batches that hold several of its values, correct each of its groups on its own, "
+        "or sequence some samples of each group together."
+        f"\n\n{cross_table(columns[factors], columns[[name]])}"
     )
-
-
-def check_leak(design: Design) -> list[Finding]:
-    """Held-out samples keep their confounders. Refuse those that give the phenotype away, and
-    warn of those that hint at it."""
-    if design.confounders is None or design.phenotype is None:
-        return []
-    known = design.take(design.phenotype.notna().to_numpy())
-    batch, phenotype = known.need("batch"), known.need("phenotype")
-    within = orthonormal_span(unexplained(centred_basis(phenotype.to_frame()), [batch]))[0]
-    left = _shares_left(within, known.technical).min(initial=1)
-    groups, terms = groups_and_terms(known.technical, len(batch))
-    spare = len(batch) - groups.max() - 1 - terms.shape[1]
-    if spare < 1:
-        return []
-    explained = 1 - left * (len(batch) - batch.nunique()) / spare
-    if explained > LEAKING:
-        raise InputError(
-            f"The confounders ({name_some(design.confounders)}) explain {explained:.0%} of "
-            f"'{phenotype.name}' within batches, so they would leak the held-out labels. Leave "
-            "such columns out of `confounders`."
-        )
-    hint = warning("confounders-hint", column=phenotype.name, share=float(explained))
-    return [hint] if explained > HINTING else []
