@@ -59,6 +59,9 @@ def test_cramers_v_matches_scipy_and_counts_the_informative_samples():
     assert_close(found.cramers_v, association(found.counts), 1e-10)
     assert found.informative_samples == 120
     assert_close(found.effective_samples, 120, 1e-8)
+    thrice = design_of(simulate_studies(90, 5, 3, replicates=3), subject="subject")
+    found = Confounding.of(thrice.batch, thrice.phenotype, thrice.subjects)
+    assert_close(found.effective_samples, 30, 1e-8)
 
 
 @pytest.mark.parametrize(

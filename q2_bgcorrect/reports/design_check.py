@@ -59,7 +59,8 @@ def add_confounding(report: Report, check: DesignCheck) -> None:
         f"{measure} is {found.cramers_v:.2f}. Of the {check.phenotype.count():,} samples that have "
         f"a value of '{check.phenotype.name}', {found.informative_samples:,} are in batches where "
         "it varies, and so can tell the two apart. They are worth "
-        f"{found.effective_samples:,.0f} samples of a design with the same mix in every batch."
+        f"{found.effective_samples:,.0f} independent samples of a design with the same mix in "
+        "every batch."
     )
     if found.unbalanced:
         report.text(f"The mix in '{found.oddest_batch}' adds most to the imbalance.")

@@ -38,9 +38,10 @@ class Confounding:
         cls, batch: pd.Series, phenotype: pd.Series, subjects: pd.Series | None = None
     ) -> "Confounding":
         known = phenotype.notna()
-        size = int(known.sum())
+        size = independent = int(known.sum())
         if subjects is not None:  # A subject's repeats in one batch are no further evidence.
             size = len(pd.concat([batch, phenotype, subjects], axis=1)[known].drop_duplicates())
+            independent = len(pd.concat([phenotype, subjects], axis=1)[known].drop_duplicates())
         batch, phenotype = prune(batch[known]), prune(phenotype[known])
         shares = _shares_left(centred_basis(phenotype.to_frame()), [batch])
         degrees = batch.nunique() - 1, len(shares)
@@ -52,7 +53,7 @@ class Confounding:
             float(np.sqrt(squared)),
             squared - max(degrees) / max(size - 1, 1) > UNBALANCED**2,
             int(varies.sum()),
-            float(size * shares.mean()),
+            float(independent * shares.mean()),
         )
 
 
