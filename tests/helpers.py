@@ -19,10 +19,6 @@ from scipy.linalg import subspace_angles
 
 from q2_bgcorrect.core.evaluate.rank_tests import RankTest
 from q2_bgcorrect.core.study.exchange import strata_of
-from q2_bgcorrect.core.study.matching import Samples
-from q2_bgcorrect.core.study.roles import Roles
-from q2_bgcorrect.core.study.study import Study
-from q2_bgcorrect.core.study.table import Scale
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = Path(__file__).parent / "data"
@@ -119,10 +115,6 @@ def assert_same_axes(actual, expected, tolerance):
     """Columns agree up to sign."""
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert_close(actual * np.sign((actual * expected).sum(axis=0)), expected, tolerance)
-
-
-def design_from(metadata, sample_ids, **roles):
-    return Study.read(metadata, Samples(sample_ids, Scale.COUNTS), Roles(**roles)).design
 
 
 def rank_test(values, phenotype, given=(), groupings=()):

@@ -13,8 +13,9 @@ from every_action import (
     signature,
     with_table,
 )
-from helpers import assert_close, design_from, frame, headline_of, run, text_of
+from helpers import assert_close, frame, headline_of, run, text_of
 
+from benchmarks.inputs import design_from
 from q2_bgcorrect.core.evaluate.leak import check_leak
 from q2_bgcorrect.core.runtime.errors import InputError
 

@@ -5,8 +5,9 @@ from dataclasses import fields, is_dataclass, replace
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_close, design_from
+from helpers import assert_close
 
+from benchmarks.inputs import design_from
 from q2_bgcorrect.core.methods import registry
 from q2_bgcorrect.core.methods.recipe import Recipe, recipe_names
 from q2_bgcorrect.core.runtime.errors import InputError

@@ -7,7 +7,6 @@ import qiime2
 from helpers import (
     artifact,
     assert_close,
-    design_from,
     export,
     frame,
     rank_test,
@@ -20,6 +19,7 @@ from helpers import (
 )
 from scipy.stats.contingency import association
 
+from benchmarks.inputs import design_from
 from q2_bgcorrect.core.evaluate.rank_tests import discoveries
 from q2_bgcorrect.core.methods.corrections.quantile_match import QuantileMatch
 from q2_bgcorrect.core.runtime.errors import InputError

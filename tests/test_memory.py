@@ -9,8 +9,9 @@ import pytest
 import qiime2
 import scipy.sparse
 from every_action import actions_with, example
-from helpers import design_from, plugin, run
+from helpers import plugin, run
 
+from benchmarks.inputs import design_from
 from q2_bgcorrect.artifacts.biom_io import StoredTable
 from q2_bgcorrect.core.methods.distances import Distances
 from q2_bgcorrect.core.methods.recipe import Recipe, recipe_names

@@ -10,7 +10,6 @@ import pytest
 from helpers import (
     artifact,
     assert_close,
-    design_from,
     export,
     read_tsv,
     run,
@@ -21,6 +20,7 @@ from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.tree import DecisionTreeClassifier
 
+from benchmarks.inputs import design_from
 from q2_bgcorrect.core.evaluate import folds, lodo
 from q2_bgcorrect.core.evaluate.prediction_scores import score_predictions
 from q2_bgcorrect.core.methods.recipe import Recipe, recipe_names

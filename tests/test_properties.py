@@ -7,12 +7,13 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_close, design_from
+from helpers import assert_close
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import pdist, squareform
 from skbio.stats.composition import clr
 
+from benchmarks.inputs import design_from
 from q2_bgcorrect.core.methods.recipe import Recipe, recipe_names
 from q2_bgcorrect.core.methods.restore import undo_transform
 from q2_bgcorrect.core.methods.saved import SavedCorrection, can_be_saved

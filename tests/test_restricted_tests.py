@@ -7,7 +7,6 @@ from helpers import (
     FIXTURES,
     artifact,
     assert_close,
-    design_from,
     export,
     headline_of,
     rank_test,
@@ -19,6 +18,7 @@ from helpers import (
 )
 from scipy.spatial.distance import pdist, squareform
 
+from benchmarks.inputs import design_from
 from benchmarks.null_studies import LAYOUTS, null_study
 from q2_bgcorrect.core.evaluate import permutation
 from q2_bgcorrect.core.evaluate.factors import Factor, measure_factors

@@ -9,7 +9,6 @@ from helpers import (
     assert_close,
     assert_same_axes,
     canonical_correlations,
-    design_from,
     export,
     frame,
     read_tsv,
@@ -20,6 +19,7 @@ from helpers import (
     shared_metadata,
 )
 
+from benchmarks.inputs import design_from
 from q2_bgcorrect.core.evaluate import replicates as measures
 from q2_bgcorrect.core.methods.corrections.ruv_iii_nb import RuvIiiNb, percentile_adjusted
 from q2_bgcorrect.core.methods.differential import likelihood_ratio_tests

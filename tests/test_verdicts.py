@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import artifact, assert_close, design_from, run, shared_frame, shared_metadata
+from helpers import artifact, assert_close, run, shared_frame, shared_metadata
 
+from benchmarks.inputs import design_from
 from q2_bgcorrect.core.evaluate import folds
 from q2_bgcorrect.core.evaluate.held_out_means import HeldOutFolds, against_baseline
 from q2_bgcorrect.core.evaluate.prediction_summary import summarise_predictions

@@ -76,11 +76,6 @@ GROUPS = {
         },
     ),
 }
-CHARTED = {
-    "batch_r2_braycurtis": "batch_r2_chance",
-    "batch_r2_aitchison": "batch_r2_chance_aitchison",
-    "batch_accuracy": "batch_accuracy_chance",
-}
 
 
 def add_measures(
@@ -90,12 +85,10 @@ def add_measures(
     rows = {name: verdict.measures for name, verdict in verdicts.items()}
     scores, before = pd.DataFrame(rows).T, next(iter(rows.values()))
     flagged = {name: verdict.flags for name, verdict in verdicts.items()}
-    shares = Share.among(before.index, *TECHNICAL_TERMS, "phenotype")
-    chances = {s.key: s.chance for s in shares} | {"batch_accuracy": "batch_accuracy_chance"}
+    chances = Share.chances(before.index, *TECHNICAL_TERMS, "phenotype")
     confounders = {
         share.key: (f"R² of {share.column}, {share.distance}", PERCENT_FINE)
-        for share in shares
-        if share.column
+        for share in Share.among(before.index, "confounder")
     }
     for title, (caption, columns) in GROUPS.items():
         columns = columns | (confounders if "batch_accuracy" in columns else {})
@@ -220,7 +213,7 @@ def scorecard_report(comparison: Comparison) -> Report:
         report.notes([sentence(advice.finding)], "warning")
 
     panels = {}
-    for key, chance in CHARTED.items():
+    for key, chance in Share.chances(before.index, "batch").items():
         panel = charts.grouped_bars(ran[[key]], "", tickformat=".1~%", rangemode="tozero")
         tints = np.where(ran["flags"] != "", charts.colour(5), charts.colour(0)).astype(object)
         tints[0] = charts.GREY

@@ -7,7 +7,7 @@ import pandas as pd
 from ..core.evaluate.agreement import MOST_CONTROLS, MOST_SAMPLES_OF_ONE, REPLICATES
 from ..core.evaluate.design_check import WORTH_CORRECTING, DesignCheck, Standing
 from ..core.evaluate.factors import FactorEffect
-from ..core.runtime.findings import Finding, Severity, of_kind
+from ..core.runtime.findings import Finding, Severity
 from ..core.study.study import STANDARD
 from .findings import sentences
 from .page import Report
@@ -25,7 +25,7 @@ SIZES = {"large": 0.05, "moderate": 0.02, "small": WORTH_CORRECTING, "very small
 
 def headline_warnings(findings: Sequence[Finding]) -> str:
     """What a reader must know before any figure. It starts with a space, unless it is empty."""
-    warned = [f for f in of_kind(findings, *IN_THE_HEADLINE) if f.severity is Severity.WARNING]
+    warned = [f for f in findings if f.kind in IN_THE_HEADLINE and f.severity is Severity.WARNING]
     return "".join(f" {text}" for text in sentences(warned))
 
 

@@ -124,7 +124,7 @@ def ac_pcoa(
         penalised = kernels.confounder_kernel(
             known.need("confounders"), known.replicates, design, kernel, bandwidth
         )
-        gower = Gower.of(distance_matrix.values, fitted if len(fitted) < len(ids) else None)
+        gower = Gower.of(distance_matrix.values, fitted)
         axes = adjusted_axes(gower, penalised, n_components, penalty, exact=exact)
         coordinates = place_samples(distance_matrix.values, fitted, gower, axes)
     squares = np.square(coordinates[fitted]).sum(axis=0)
@@ -172,7 +172,7 @@ def a_pcoa(
     roles, ids = Roles.among(locals()), distance_matrix.sample_ids
     study = Study.read(metadata.to_dataframe(), Samples(ids), roles)
     with using_threads(threads):
-        gower = Gower.of(distance_matrix.values, study.rows if len(study.aside) else None)
+        gower = Gower.of(distance_matrix.values, study.rows)
         coordinates = residual_axes(gower, study.design.need("confounders"), n_components)
     squares = np.square(coordinates).sum(axis=0)
     return ordination("aPCoA", study.sample_ids, coordinates, squares, squares / gower.trace)

@@ -57,7 +57,7 @@ class RepeatedControls:
             if kind in tables
         }
 
-    def disagreements(self, split: Split) -> pd.Series:
+    def _disagreements(self, split: Split) -> pd.Series:
         """In this table, or in a correction of it."""
         tables = {STANDARD: split.others, BLANK: split.others, REPLICATES: split.table}
         return pd.Series(self._measured(tables), dtype=float)
@@ -80,12 +80,11 @@ class RepeatedControls:
 
     def scores(self, recipe: Recipe, corrected: Table) -> dict[str, float]:
         """The mean disagreement of the replicates, and of the standards had they been corrected."""
-        standards = self._measured({STANDARD: self.split.others})
+        uncorrected = {STANDARD: self.split.others}
+        standards = self.if_corrected(recipe) if recipe.steps else self._measured(uncorrected)
         found = {
             "replicate_distance": self._measured({REPLICATES: corrected}).values(),
-            "standard_distance": (
-                self.if_corrected(recipe) if recipe.steps else standards
-            ).values(),
+            "standard_distance": standards.values(),
         }
         return {key: float(np.mean(list(values))) for key, values in found.items() if values}
 
@@ -93,7 +92,7 @@ class RepeatedControls:
         """A row for each: its kind, name, samples and batches, and its disagreement."""
         rows = [(*key, len(ids), self.batch[ids].nunique()) for key, ids in self.controls.items()]
         frame = pd.DataFrame(rows, columns=["kind", "name", "samples", "batches"])
-        frame["before"] = self.disagreements(self.split).to_numpy()
+        frame["before"] = self._disagreements(self.split).to_numpy()
         if corrected is not None:
-            frame["after"] = self.disagreements(corrected).to_numpy()
+            frame["after"] = self._disagreements(corrected).to_numpy()
         return frame

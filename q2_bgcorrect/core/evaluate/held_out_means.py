@@ -42,6 +42,7 @@ def _information(part: pd.DataFrame, units: pd.Series) -> float:
 
 @dataclass(frozen=True, eq=False)
 class HeldOutFolds:
+    rows: pd.DataFrame  # One for each recipe and fold.
     scores: pd.DataFrame  # Folds x recipes, each in the order of its first appearance.
     sizes: pd.Series  # Samples in each fold.
     weights: pd.Series
@@ -60,7 +61,7 @@ class HeldOutFolds:
             influences[recipe, fold] = pd.Series(_influences(part), part.index).groupby(units).sum()
         by_unit = pd.concat(influences).unstack(0)
         lowest = 0 if class_names(predictions) else -1
-        return cls(wide, pd.Series(sizes), pd.Series(weights), by_unit, lowest)
+        return cls(scores, wide, pd.Series(sizes), pd.Series(weights), by_unit, lowest)
 
     def errors(self, recipe: str) -> pd.Series:
         """The standard error of each fold's score."""

@@ -35,3 +35,9 @@ class Share:
         columns = dict.fromkeys(key.partition(":")[2] for key in keys)
         every = (cls(t, d, column) for t in terms for column in columns for d in DISTANCE_KEYS)
         return [share for share in every if share.key in keys]
+
+    @classmethod
+    def chances(cls, keys: Iterable[str], *terms: str) -> dict[str, str]:
+        """The key of its chance level, for each share of these terms and the batch's accuracy."""
+        shares = {share.key: share.chance for share in cls.among(keys, *terms)}
+        return shares | {"batch_accuracy": "batch_accuracy_chance"}

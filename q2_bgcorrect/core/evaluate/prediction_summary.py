@@ -8,7 +8,7 @@ import pandas as pd
 from ..methods.recipe import UNCORRECTED
 from .held_out_means import HeldOutFolds, Z, against_baseline
 from .permutation import SIGNIFICANT
-from .prediction_scores import class_names, score_predictions, targets_and_scores
+from .prediction_scores import class_names, targets_and_scores
 
 ROC_GRID = np.linspace(0, 1, 101)
 
@@ -50,7 +50,7 @@ class PredictionSummary:
 
 
 def summarise_predictions(predictions: pd.DataFrame, overlapping: bool) -> PredictionSummary:
-    classes, scores = class_names(predictions), score_predictions(predictions)
+    classes = class_names(predictions)
     means = against_baseline(folds := HeldOutFolds.of(predictions), overlapping)
     baseline, margins = folds.scores[UNCORRECTED], Z * folds.errors(UNCORRECTED)
     about_folds = {
@@ -67,7 +67,7 @@ def summarise_predictions(predictions: pd.DataFrame, overlapping: bool) -> Predi
         curves = pd.DataFrame({key: _roc(part) for key, part in groups}, ROC_GRID).T
     return PredictionSummary(
         classes,
-        scores,
+        folds.rows,
         folds.scores,
         pd.DataFrame(about_folds, folds.scores.index),
         means,

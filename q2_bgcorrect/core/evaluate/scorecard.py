@@ -203,11 +203,15 @@ def score_recipes(
         if design.protect is not None and recipe.protects:
             row["protected"] = ", ".join(design.protect.columns)
         try:
-            corrected = (fitted := recipe.fresh()).fit_abundances(split.table, design)
-            row |= controls.scores(fitted, corrected)
-            part = scorer.yardstick.part(corrected)
-            del fitted, corrected
-            row |= scorer.baseline() if recipe.name == UNCORRECTED else scorer.measure(part)
+            if recipe.name == UNCORRECTED:
+                part = scorer.table
+                row |= controls.scores(recipe, split.table) | scorer.baseline()
+            else:
+                corrected = (fitted := recipe.fresh()).fit_abundances(split.table, design)
+                row |= controls.scores(fitted, corrected)
+                part = scorer.yardstick.part(corrected)
+                del fitted, corrected
+                row |= scorer.measure(part)
             row |= scorer.false_signal(recipe, part)
             if (predicted := scorer.held_out(recipe)) is not None:
                 predictions.append(predicted)

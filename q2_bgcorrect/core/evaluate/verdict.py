@@ -1,6 +1,6 @@
 """What got worse, and which recipe to recommend, from rows of the scorecard."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,12 +25,6 @@ FALLS = {
     "pi0": 0.1,
 }
 WORTH_KEEPING = {"lodo_auc": 0.6, "lodo_pearson": 0.15}  # Below these, there was no prediction.
-
-
-def _technical_measures(keys: Iterable[str]) -> dict[str, str]:
-    """The measures that a correction should bring down, each with the name of its chance."""
-    shares = {share.key: share.chance for share in Share.among(keys, *TECHNICAL_TERMS)}
-    return shares | {"batch_accuracy": "batch_accuracy_chance"}
 
 
 def _signal_to_noise(row: pd.Series, share: Share) -> float:
@@ -100,7 +94,7 @@ def _shares_removed(before: pd.Series, after: pd.Series) -> dict[str, float]:
     """The share of the way to chance, for each batch measure that was clearly above it."""
     return {
         key: float(np.clip((before[key] - after[key]) / (before[key] - before[chance]), -1, 1))
-        for key, chance in _technical_measures(before.index).items()
+        for key, chance in Share.chances(before.index, *TECHNICAL_TERMS).items()
         if before[key] > before[chance] + 0.2 * min(before[chance], 1 - before[chance])
     }
 

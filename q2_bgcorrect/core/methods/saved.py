@@ -71,9 +71,8 @@ class SavedCorrection:
         values = self.recipe.abundances(padded, Design(batch)).detections.take_features(places)
         if not values.lengths.all():
             raise InputError("The correction empties a sample, since the table lacks its features.")
-        corrected = table.with_values(values)
         new = batch.cat.categories.difference(self.batches)
-        return corrected, Matching(
+        return table.with_values(values), Matching(
             known_batches=list(batch.cat.categories.difference(new)),
             new_batches={name: int((batch == name).sum()) for name in new},
             features_matched=int(known.sum()),

@@ -21,12 +21,14 @@ class Gower:
 
     @classmethod
     def of(cls, distances: np.ndarray, fitted: np.ndarray | None = None) -> "Gower":
-        """Among all samples, or those at the positions `fitted`."""
+        """Among all samples, or those at the ascending positions `fitted`."""
         size = len(distances if fitted is None else fitted)
         require_memory(9 * size**2, f"An ordination of {size:,} samples", FEWER_SAMPLES)
 
         def among(rows: slice) -> np.ndarray:
-            return distances[rows] if fitted is None else distances[fitted[rows]].take(fitted, 1)
+            if fitted is None or size == len(distances):
+                return distances[rows]
+            return distances[fitted[rows]].take(fitted, 1)
 
         similarities = fill_rows((size, size), lambda rows: _similarities(among(rows)))
         means = similarities.mean(axis=1)

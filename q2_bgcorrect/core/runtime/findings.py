@@ -1,6 +1,6 @@
 """What a fit or a check has to tell the user, as data. `reports/findings.py` words each kind."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -24,7 +24,3 @@ def note(kind: str, **figures: Any) -> Finding:
 
 def warning(kind: str, **figures: Any) -> Finding:
     return Finding(kind, Severity.WARNING, figures)
-
-
-def of_kind(findings: Iterable[Finding], *kinds: str) -> list[Finding]:
-    return [finding for finding in findings if finding.kind in kinds]

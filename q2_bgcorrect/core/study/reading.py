@@ -16,7 +16,6 @@ NO_VALUE = re.compile(
     r"(?i)not[ _](applicable|collected|provided)|restricted[ _]access|missing(:.*)?"
 )
 NO_VALUE_IN_SHORT = frozenset({"NA", "na", "N/A", "n/a"})  # A batch may be called NA.
-BATCH = "batch"
 LEVELS_NAMED = 5
 
 
@@ -24,13 +23,13 @@ class AmbiguousColumn(InputError):
     """Whole numbers that may be codes for groups, or measurements."""
 
 
-def without_missing_words(column: pd.Series, role: str = "") -> pd.Series:
+def without_missing_words(column: pd.Series, is_batch: bool = False) -> pd.Series:
     if pd.api.types.is_numeric_dtype(column):
         return column
     words = [
         value
         for value in column.dropna().unique()
-        if NO_VALUE.fullmatch(str(value)) or (role != BATCH and value in NO_VALUE_IN_SHORT)
+        if NO_VALUE.fullmatch(str(value)) or (not is_batch and value in NO_VALUE_IN_SHORT)
     ]
     return column.mask(column.isin(words))
 
@@ -92,7 +91,7 @@ class Columns:
 
     def _cells(self, name: str) -> pd.Series:
         column = find_column(self.cells, name)
-        return without_missing_words(column, BATCH if column.name == self.batch else "")
+        return without_missing_words(column, is_batch=column.name == self.batch)
 
     def labels(self, name: str) -> pd.Series:
         """For a role that takes only labels."""

@@ -34,7 +34,7 @@ def usable_columns(
 
     Those with a role are always among them. So is log10 of the `depths`, if they vary.
     """
-    named, usable, findings = {c.name: c for c in study.named_columns}, {}, study.findings()
+    named, usable, findings = study.named_columns, {}, study.findings()
     for name in study.columns.cells:
         if name in named:
             usable[name] = named[name]

@@ -88,8 +88,8 @@ class Study:
         return len(self.samples.ids) - len(self.rows) - len(self.aside)
 
     @property
-    def named_columns(self) -> list[pd.Series]:
-        return list({c.name: c for columns in self.named.values() for c in columns}.values())
+    def named_columns(self) -> dict[str, pd.Series]:
+        return {c.name: c for columns in self.named.values() for c in columns}
 
     def findings(self) -> list[Finding]:
         """How each named column was read, and which samples were set aside."""
