@@ -34,7 +34,9 @@ def read_study(
     if metadata is None and roles != Roles():
         raise InputError("Columns were named, so give the `metadata` that holds them.")
     frame = pd.DataFrame(index=table.sample_ids) if metadata is None else metadata.to_dataframe()
-    return Study.read(frame, table.samples, roles, demands)
+    expected: StoredTable | None = arguments.get("expected")
+    known = None if expected is None else expected.sample_ids
+    return Study.read(frame, table.samples, roles, demands, known=known)
 
 
 def read_batches(table: StoredTable, arguments: Mapping[str, Any], demands: Demands) -> Study:

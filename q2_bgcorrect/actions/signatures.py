@@ -58,14 +58,25 @@ def recipe_choices(condition: Callable[[Recipe], bool] | None = None) -> Any:
     return Str % Choices(recipe_names(condition))
 
 
-RECIPE_HELP = "A recipe is a correction's action name, after its transform if it needs one."
-RECIPE_REPLICATES: Field = (Str, "The metadata column with the replicate groups, for RUV recipes.")
-REPEATED_SAMPLES: Field = (
-    Str,
-    "The metadata column in which samples of the same material share a value. An empty cell is a "
-    "sample on its own. RUV recipes need it.",
+RECIPE_HELP = (
+    "A recipe is auto, or a correction's action name, after its transform if it needs one."
 )
-RECIPE_CONFOUNDERS: Field = (List[Str], "Columns that dcc recipes remove besides the batch.")
+BRIDGES: Field = (
+    Str,
+    "The metadata column in which samples of the same material share a value. Those measured in "
+    "several batches show the bias directly. An empty cell is a sample on its own.",
+)
+REPEATED_SAMPLES: Field = (Str, f"{BRIDGES[1]} auto uses it, and RUV recipes need it.")
+RECIPE_CONFOUNDERS: Field = (
+    List[Str],
+    "Further technical columns to remove, crossed with the batch, nested in it or numeric. auto, "
+    "calibrate and the dcc recipes take them.",
+)
+MAKE_UP_PROTECT: Field = (
+    List[Str],
+    "Metadata columns in which the batches' make-up differs, such as body site. Each batch keeps "
+    "the difference that its make-up explains. No sample is treated according to its own value.",
+)
 MEASURED_COLUMNS: dict[str, Field] = {
     "replicates": REPEATED_SAMPLES,
     "confounders": (

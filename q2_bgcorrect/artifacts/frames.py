@@ -18,6 +18,7 @@ MOST_ROWS_CHECKED = 10  # By a quick validation.
 UnwantedFactors = SemanticType("UnwantedFactors", variant_of=SampleData.field["type"])
 ControlFeatures = SemanticType("ControlFeatures", variant_of=FeatureData.field["type"])
 CorrectionStatistics = SemanticType("CorrectionStatistics", variant_of=FeatureData.field["type"])
+Bias = SemanticType("Bias", variant_of=FeatureData.field["type"])
 
 # Rows with no ID. Each type has one set of columns.
 FitSummary = SemanticType("FitSummary")
@@ -110,6 +111,7 @@ def register(plugin: Plugin) -> None:
         UnwantedFactors,
         ControlFeatures,
         CorrectionStatistics,
+        Bias,
         FitSummary,
         OrdinationSummary,
         FoldSettings,
@@ -125,6 +127,7 @@ def register(plugin: Plugin) -> None:
         ),
         (FeatureData[ControlFeatures], IndexedRowsDirFmt, "Features that carry little biology."),
         (FeatureData[CorrectionStatistics], IndexedRowsDirFmt, "What was done to each feature."),
+        (FeatureData[Bias], IndexedRowsDirFmt, "How far each batch miscounts each feature."),
         (FitSummary, QuotedRowsDirFmt, "The facts and findings of a fit."),
         (OrdinationSummary, QuotedRowsDirFmt, "The penalty of an ordination, and its axes."),
         (FoldSettings, QuotedRowsDirFmt, "What each held-out fold chose."),

@@ -9,6 +9,7 @@ from ..core.runtime.commands import COLLAPSE
 from ..core.runtime.errors import counted, name_some
 from ..core.runtime.findings import Finding, Severity
 from ..core.study.overlap import disjoint_message
+from . import fit_sentences as fits
 from . import study_sentences as study
 from .page import Tone
 
@@ -43,9 +44,8 @@ EXPLANATIONS = {
     "correction removes some of the biology, and protecting it can invent differences. For tests, "
     "use the uncorrected table with the batch as a term in the formula. A corrected one, if its "
     "report flags nothing, serves for plots and prediction.",
-    Advice.CORRECT: "The compare action chooses a recipe, and correct runs it; confounders need a "
-    "dcc recipe. For tests of single features, the batch as a term in the formula is still the "
-    "safest.",
+    Advice.CORRECT: "Run correct, with any confounders; compare tries other recipes. For tests of "
+    "single features, the batch as a term in the formula is still the safest.",
 }
 MEASURE_NAMES = {
     "lodo_auc": "LODO AUC",
@@ -62,15 +62,6 @@ def _factor_fit(factors: int, controls: int, converged: bool, sweeps: int, chang
         f"The fit of {counted(factors, 'factor')} to {counted(controls, 'control')} {ending} in "
         f"{sweeps} sweeps (last change {change:.1e})."
         + ("" if converged else " Use fewer factors.")
-    )
-
-
-def _new_batches(sizes: dict[str, int]) -> str:
-    listed = ", ".join(f"{name} ({counted(size, 'sample')})" for name, size in sizes.items())
-    return (
-        f"The effect of each new batch was estimated from its own samples: {listed}. That takes "
-        "its make-up, such as its share of cases, to be like the fitted samples'. If it is "
-        "not, part of that difference was removed too."
     )
 
 
@@ -151,8 +142,7 @@ SENTENCES: dict[str, str | Callable[..., str]] = {
     "components-removed": "The {components} components removed held {share:.0%} of the variance, "
     "whether that was batch or biology.",
     "conqur-reference": "ConQuR matched every batch to '{reference}', and left "
-    "{unchanged:#rare feature} unchanged. It fills and makes zeros, and does not keep sample "
-    "totals.",
+    "{unchanged:#rare feature} unchanged. It fills and makes zeros.",
     "factor-fit": _factor_fit,
     "factor-follows-groups": "Factor W{factor} follows the replicate groups (adjusted R² "
     "{share:.2f}), so removing it may remove biology. Use fewer factors, or better controls.",
@@ -161,10 +151,10 @@ SENTENCES: dict[str, str | Callable[..., str]] = {
     "features-not-converged": "The coefficients of {features:#feature} did not converge.",
     "mmuphin-features": "MMUPHin adjusted {adjusted:,} of {features:,} features; the others were "
     "too rare, and only follow their samples' rescaling.",
-    "new-batches": _new_batches,
     "quantile-match-is-new": "quantile-match is new in q2-bgcorrect, and has not been peer "
     "reviewed. It builds on quantile normalisation, which the citation describes.",
     "refused": "{reason}",
+    **fits.SENTENCES,
     # Protection.
     "protected": lambda columns: ", ".join(columns),
     "protection-checked": _protection_checked,

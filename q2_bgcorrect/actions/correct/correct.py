@@ -31,18 +31,19 @@ from ..citations import reference
 from ..inputs import admit, opened, passed_on, read_batches
 from ..registration import action
 
-DEFAULT_RECIPE = "quantile-match"
+DEFAULT_RECIPE = "auto"
 INPUT, OUTPUT = signatures.matched_tables()
 PARAMETERS = {
     "phenotype": (
         Str,
         "The metadata column with the biology of interest. It is refused if the batch determines "
-        "it, and otherwise serves only the report, unless it is also in protect.",
+        "it. auto allows for each batch's share of it, and no sample is treated by its own value. "
+        "Other recipes do not see it, unless it is also in protect.",
     ),
     "recipe": (
         signatures.recipe_choices(lambda recipe: recipe.gives_usable_table),
-        f"{signatures.RECIPE_HELP} compare recommends one. The default needs no labels, and lowers "
-        "richness.",
+        f"{signatures.RECIPE_HELP} compare recommends one. The default divides out a factor for "
+        "each feature and batch, and keeps every detection.",
     ),
     "replicates": signatures.REPEATED_SAMPLES,
     "confounders": signatures.RECIPE_CONFOUNDERS,
@@ -106,7 +107,7 @@ def run_recipe(
         announce(
             f"Correcting {values.shape[0]:,} samples x {values.shape[1]:,} features with {recipe}"
         )
-        corrected = split.rejoined(steps.fit_abundances(values, design.without_phenotype()))
+        corrected = split.rejoined(steps.fit_abundances(values, design))
         findings = audit_protection(steps, values, design, random_seed) + steps.findings()
         findings += audit_standards(steps, split) + limits + split.study.findings()
     announce("Writing the corrected table")
@@ -173,7 +174,7 @@ def correction_report(
         "corrected_table": OUTPUT,
         "visualization": (Visualization, "The design check, before and after, and what changed."),
     },
-    cite=["briscoe2022", "bolstad2003"],
+    cite=["briscoe2022", "mclaren2019"],
     example=examples.BY_DISEASE,
 )
 def correct(
@@ -197,7 +198,7 @@ def correct(
 ) -> tuple[Any, Any]:
     """Counts or proportions in, and the same type out, ready for beta diversity and
     classification. Read the report before you use the table: it says whether the correction helped,
-    and what it cost. Take alpha diversity from the uncorrected table."""
+    and what it cost."""
     shared = passed_on(locals())
     stored, steps = table.view(StoredTable), Recipe.named(recipe)
     study = read_batches(stored, shared, FOR_RECIPES)

@@ -18,12 +18,7 @@ INPUT, OUTPUT = signatures.matched_tables()
     "Give each feature the same distribution in every batch",
     inputs={"table": INPUT},
     parameters={
-        "protect": (
-            signatures.SHARED_PARAMETERS["protect"][0],
-            "Metadata columns in which the batches' make-up differs, such as the share of cases. "
-            "Each batch keeps the difference that its make-up explains. No sample is treated "
-            "according to its own value.",
-        ),
+        "protect": signatures.MAKE_UP_PROTECT,
         "trim": (
             Bool,
             "Zero the faintest detections in batches that detect a feature far more often than "

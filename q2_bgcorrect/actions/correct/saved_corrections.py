@@ -8,7 +8,8 @@ from ...artifacts.biom_io import StoredTable
 from ...artifacts.saved_corrections import BatchCorrection
 from ...core.evaluate.changes import zero_changes
 from ...core.methods.recipe import Recipe
-from ...core.methods.saved import SavedCorrection, can_be_saved
+from ...core.methods.saved import SavedCorrection, can_be_saved, require_savable
+from ...core.study.roles import FOR_RECIPES
 from ...core.study.table import Table
 from ...reports.summary import matching_facts
 from .. import examples, signatures
@@ -26,7 +27,13 @@ FITTED_ON = {"table": examples.COUNTS, **examples.BY_STUDY}
     inputs={"table": signatures.ABUNDANCES_INPUT},
     parameters={
         "recipe": (signatures.recipe_choices(can_be_saved), signatures.RECIPE_HELP),
-        "replicates": signatures.RECIPE_REPLICATES,
+        "replicates": signatures.REPEATED_SAMPLES,
+        "phenotype": (
+            Str,
+            "The metadata column with the biology of interest. auto allows for each batch's share "
+            "of it, and other recipes do not see it. Later samples need no label.",
+        ),
+        "protect": (signatures.MAKE_UP_PROTECT[0], f"{signatures.MAKE_UP_PROTECT[1]} For auto."),
     },
     outputs={"correction": (BatchCorrection, "The fitted recipe.")},
     cite=["briscoe2022"],
@@ -42,10 +49,16 @@ def fit_correction(
     sample_type: str = None,
     blanks: list = None,
     standards: list = None,
+    phenotype: str = None,
+    protect: list = None,
+    subject: str = None,
+    as_labels: list = None,
+    as_numbers: list = None,
 ) -> SavedCorrection:
-    """Learn a recipe from these samples, with no phenotype, so that later samples can be brought
-    onto the same footing without changing these."""
-    steps, study = Recipe.named(recipe), read_study(table, locals())
+    """Learn a recipe from these samples, so that later samples can be brought onto the same
+    footing without changing these."""
+    steps, study = Recipe.named(recipe), read_study(table, locals(), FOR_RECIPES)
+    require_savable(steps, study.design)
     with opened(table, "fit-correction", steps.memory, threads, study, odd="refuse") as split:
         return SavedCorrection.fit(steps, split.table, split.design)
 
@@ -78,7 +91,8 @@ def apply_correction(
 ) -> tuple[Table, pd.DataFrame]:
     """A batch that the fit knows by name gets its stored adjustment. A new one is estimated from
     its samples here, so its make-up must be like that of the fitted ones. Features are matched by
-    ID: a missing one counts as zero, and an extra one is left unchanged."""
+    ID: a missing one counts as zero, and an extra one is left unchanged. The summary says what
+    became of each new batch, and whether any samples are unlike the stored batch that they name."""
     batch = batch or correction.batch_column
     study, need = read_study(table, locals()), correction.memory
     with opened(table, "apply-correction", need, threads, study, odd="ignore") as split:

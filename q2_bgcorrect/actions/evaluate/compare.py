@@ -23,14 +23,14 @@ INPUTS = {"table": signatures.ABUNDANCES_INPUT}
 PARAMETERS = {
     "recipes": (
         List[signatures.recipe_choices(lambda recipe: recipe.can_be_scored)],
-        f"The recipes to compare with no correction. {signatures.RECIPE_HELP} If unset, five to "
-        "nine that suit the table.",
+        f"The recipes to compare with no correction. {signatures.RECIPE_HELP} If unset, six to "
+        "ten that suit the table.",
     ),
     "replicates": signatures.REPEATED_SAMPLES,
     "confounders": signatures.RECIPE_CONFOUNDERS,
 }
 SCORES = (RecipeScores, "A row of measures for each recipe, the uncorrected table first.")
-EXAMPLE = {**examples.BY_DISEASE, "recipes": ["quantile-match"]}
+EXAMPLE = {**examples.BY_DISEASE, "recipes": ["auto"]}
 CITATIONS = ["briscoe2022", "fachrul2022"]
 
 

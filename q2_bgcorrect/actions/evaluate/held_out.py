@@ -49,7 +49,7 @@ PROTOCOL = {
         "out.",
     ),
     "confounders": signatures.RECIPE_CONFOUNDERS,
-    "replicates": (Str, f"{signatures.RECIPE_REPLICATES[1]} If unset, subject serves."),
+    "replicates": (Str, f"{signatures.REPEATED_SAMPLES[1]} If unset, subject serves."),
     "model": (
         Str % Choices([lodo.AUTOMATIC, *learners.MODELS]),
         "auto is a random forest for classes, and ridge regression for a number. The penalty of "

@@ -28,7 +28,7 @@ from .held_out import (
     read_labelled,
 )
 
-DEFAULT_RECIPES = ("quantile-match", "clr+combat", "clr+pca-correct")
+DEFAULT_RECIPES = ("auto", "quantile-match", "clr+combat", "clr+pca-correct")
 
 
 @action(

@@ -50,7 +50,7 @@ def _draws(
             f"{', '.join(DEFAULT_RECIPES)}.",
         ),
         "case": (Str, "The level that marks the cases. If unset, every level but the control."),
-        "replicates": signatures.RECIPE_REPLICATES,
+        "replicates": signatures.REPEATED_SAMPLES,
         "confounders": signatures.RECIPE_CONFOUNDERS,
         "repeats": (signatures.POSITIVE_INT, "How many draws to make for each pair of studies."),
         "restore": (Bool, "Test proportions with their zeros kept, and not log-scale values."),

@@ -42,7 +42,7 @@ FEWEST_REPEATED = 3  # Samples.
 
 
 def default_recipes(scale: Scale, design: Design) -> list[str]:
-    names = ["quantile-match", "mmuphin", "clr+combat", "clr+limma", "clr+pca-correct"]
+    names = ["auto", "quantile-match", "mmuphin", "clr+combat", "clr+limma", "clr+pca-correct"]
     names += ["clr+dcc"] * (design.confounders is not None)
     if scale is Scale.COUNTS:
         names += ["combat-seq", "conqur"] + ["ruv-iii-nb"] * (design.replicates is not None)

@@ -13,6 +13,7 @@ from ..study.design import Design
 from ..study.size import Size
 from ..study.table import ABUNDANCES, Scale, Table
 from . import registry
+from .abundances import held_to
 from .restore import restore
 from .step import Correction, LogScaleCorrection, Step, Transform
 
@@ -90,6 +91,15 @@ class Recipe:
     @property
     def uses_labels(self) -> bool:
         return bool(self.needs & {"phenotype", "protect"})
+
+    @property
+    def heeds_phenotype(self) -> bool:
+        return self.correction is not None and self.correction.heeds_phenotype
+
+    @property
+    def heeds_replicates(self) -> bool:
+        step = self.correction
+        return step is not None and (step.heeds_replicates or "replicates" in step.roles_needed)
 
     @property
     def protects(self) -> bool:
@@ -202,6 +212,8 @@ class Recipe:
             corrected = restore(rule, prepared.values, reference, self.transform.log_base)
         else:
             reference, corrected = prepared, self._correct(prepared, design)
+            if not self.correction.is_bounded:
+                corrected = corrected.with_values(held_to(corrected.detections, reference))
         if reference is table:
             return corrected
         # Features unknown to the fit keep their values, and the others their joint share.
@@ -225,4 +237,4 @@ def require_heeded(recipes: Sequence[Recipe], design: Design) -> None:
         raise InputError(f"`protect` is ignored by {names}. Leave it unset, or change the recipe.")
     removers = (r.correction and r.correction.removes_confounders for r in recipes)
     if design.confounders is not None and not any(removers):
-        raise InputError(f"`confounders` is ignored by {names}. Use a recipe such as clr+dcc.")
+        raise InputError(f"`confounders` is ignored by {names}. Use a recipe such as auto.")

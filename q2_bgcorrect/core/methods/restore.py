@@ -29,7 +29,8 @@ def restore(
 ) -> Table:
     """Carry a correction over to the reference: x * base^(corrected - transformed), rescaled.
 
-    Zeros stay, so the `rule` is asked for corrected values only at the detections.
+    Zeros stay, so the `rule` is asked for corrected values only at the detections. The rise of a
+    share is bounded, since a shift that suits a log scale can hand a whole sample to one read.
     """
 
     def weights(original: Entries) -> np.ndarray:
@@ -40,7 +41,7 @@ def restore(
         changes -= np.repeat(cells.reduce(np.maximum, changes), cells.lengths)
         return original.values * _ratios(changes, log_base)
 
-    restored = rescale(reference.detections.at_detections(weights), reference)
+    restored = rescale(reference.detections.at_detections(weights), reference, bounded=True)
     return reference.with_values(refilled(restored, reference))
 
 

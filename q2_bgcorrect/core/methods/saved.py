@@ -8,21 +8,35 @@ import pandas as pd
 
 from ..numerics.sparse import Sparse
 from ..runtime.errors import InputError, name_some
-from ..runtime.findings import Finding, warning
+from ..runtime.findings import Finding, note, warning
 from ..study.columns import as_labels
+from ..study.confounding import require_told_apart
 from ..study.design import Design
 from ..study.size import Size
 from ..study.table import Scale, Table
+from .batch_profiles import BatchProfiles
+from .corrections.calibrate import Calibrate
 from .recipe import Recipe
 from .saved_version_1 import from_version_1
+from .step import NewBatch
 from .stored_form import read_step, write_step
 
 FORMAT_VERSION = 2
+PROFILES = "profiles."  # Starts the names of their arrays.
 LEAST_MATCHED = 0.5  # The share of a table's abundance that must be in features known to the fit.
 
 
 def can_be_saved(recipe: Recipe) -> bool:
     return recipe.gives_usable_table and recipe.treats_new_batches and not recipe.uses_labels
+
+
+def require_savable(recipe: Recipe, design: Design) -> None:
+    """Later samples have no labels, so a saved fit may use them only for each batch's make-up."""
+    if design.protect is not None and not isinstance(recipe.correction, Calibrate):
+        raise InputError(
+            f"A saved {recipe.name} cannot heed `protect`. Leave it unset, or use the recipe auto."
+        )
+    require_told_apart(design)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +46,14 @@ class SavedCorrection:
     feature_ids: pd.Index  # Those that the fitted samples had.
     batch_column: str
     batches: list[str]
+    profiles: BatchProfiles | None  # Format version 1 has none.
 
     @classmethod
     def fit(cls, recipe: Recipe, table: Table, design: Design) -> "SavedCorrection":
         batch = design.need("batch")
         ids = recipe.fit(table, design).feature_ids_
-        return cls(recipe, table.scale, ids, batch.name, list(batch.cat.categories))
+        profiles = BatchProfiles.of(table.observed(), batch)
+        return cls(recipe, table.scale, ids, batch.name, list(batch.cat.categories), profiles)
 
     def memory(self, size: Size) -> float:
         """The peak bytes of `apply`."""
@@ -72,9 +88,12 @@ class SavedCorrection:
         if not values.lengths.all():
             raise InputError("The correction empties a sample, since the table lacks its features.")
         new = batch.cat.categories.difference(self.batches)
+        became = vars(self.recipe.correction).get("new_batches_", {})
         return table.with_values(values), Matching(
             known_batches=list(batch.cat.categories.difference(new)),
             new_batches={name: int((batch == name).sum()) for name in new},
+            outcomes={name: became.get(name, NewBatch.NOT_MODELLED) for name in new},
+            misfits=self.profiles.misfits(padded, batch, self.batches) if self.profiles else [],
             features_matched=int(known.sum()),
             features_missing=len(ids) - len(known),
             features_extra=int((~known).sum()),
@@ -85,6 +104,8 @@ class SavedCorrection:
         """A JSON document, and the arrays that it names."""
         written = [write_step(step, str(number)) for number, step in enumerate(self.recipe.steps)]
         arrays = {name: array for _, own in written for name, array in own.items()}
+        if self.profiles:
+            arrays |= {PROFILES + name: array for name, array in vars(self.profiles).items()}
         return {
             "format_version": FORMAT_VERSION,
             "recipe": self.recipe.name,
@@ -133,17 +154,21 @@ class SavedCorrection:
         steps = [read_step(type(step), record, arrays, ids) for step, record in records]
         recipe = Recipe(recipe.name, steps[0] if recipe.transform else None, steps[-1])
         recipe.feature_ids_ = ids
+        profiles = {
+            k.removeprefix(PROFILES): v for k, v in arrays.items() if k.startswith(PROFILES)
+        }
         return cls(
             recipe,
             Scale(document["table_type"]),
             ids,
             document["batch_column"],
             document["batches"],
+            BatchProfiles(**profiles) if profiles else None,
         )
 
     def _try_out(self) -> None:
         """Treat made-up samples of a known and a new batch, which reads all that was stored."""
-        names = pd.Series([self.batches[-1], *["\tnew"] * 3])
+        names = pd.Series([self.batches[-1], "\tnew"] * 3)
         counts = 1.0 + np.add.outer(np.arange(len(names)), np.arange(len(self.feature_ids))) % 5
         table = Table(Sparse.of(counts), names.index, self.feature_ids, Scale.COUNTS)
         trial = table.proportions() if self.scale is Scale.PROPORTIONS else table
@@ -158,10 +183,19 @@ class Matching:
 
     known_batches: list[str]
     new_batches: dict[str, int]  # With their numbers of samples.
+    outcomes: dict[str, NewBatch]
+    misfits: list[Finding]  # Of the known batches.
     features_matched: int
     features_missing: int
     features_extra: int
     abundance_matched: float
 
     def findings(self) -> list[Finding]:
-        return [warning("new-batches", sizes=self.new_batches)] if self.new_batches else []
+        found = []
+        for outcome in NewBatch:
+            sizes = {
+                name: n for name, n in self.new_batches.items() if self.outcomes[name] is outcome
+            }
+            kind = note if outcome is NewBatch.UNBIASED else warning
+            found += [kind(outcome.value, sizes=sizes)] * bool(sizes)
+        return found + self.misfits

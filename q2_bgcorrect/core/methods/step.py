@@ -9,6 +9,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from enum import Enum
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
@@ -37,6 +38,15 @@ from .stored_form import NoConstants, Stored
 AnyStep = TypeVar("AnyStep", bound="Step")
 Learnt = TypeVar("Learnt")
 NO_DESIGN = Design()
+
+
+class NewBatch(Enum):
+    """What became of a batch that the fit did not know. Each is a kind of finding."""
+
+    ESTIMATED = "new-batches"
+    NOT_MODELLED = "new-batches-not-modelled"  # The correction has no term for a batch.
+    UNBIASED = "new-batches-unbiased"
+    UNLIKE = "new-batches-unlike"
 
 
 @dataclass(eq=False)
@@ -128,6 +138,9 @@ class Correction(Step):
     needs: ClassVar[frozenset[str]] = frozenset()  # Fields of `Design` that it cannot do without.
     protects: ClassVar[bool] = False  # Heeds `Design.protect`, for the fitted samples only.
     removes_confounders: ClassVar[bool] = False  # Heeds `Design.confounders`.
+    heeds_phenotype: ClassVar[bool] = False  # For each batch's make-up, if it is given.
+    heeds_replicates: ClassVar[bool] = False  # If they are given; one that needs them says so.
+    is_bounded: ClassVar[bool] = False  # Its abundances already meet `abundances.held_to`.
     treats_new_samples: ClassVar[bool] = False  # Of known batches, given no label of theirs.
     treats_new_batches: ClassVar[bool] = False
     keeps_zeros: ClassVar[bool] = True  # Of a correction that gives counts or proportions.
@@ -164,8 +177,9 @@ class Correction(Step):
     ) -> list[Learnt]:
         """For each level: `stored(its place in batches_)`, or if new, `estimate(its rows)`."""
         known = vars(self)["batches_"]
+        new = batch[~batch.isin(known)]
+        self.new_batches_ = dict.fromkeys(new.unique(), NewBatch.ESTIMATED)
         if self.lone_sample_advice:
-            new = batch[~batch.isin(known)]
             require_no_lone_samples(new, Source.ABUNDANCES, self.lone_sample_advice)
         return [
             stored(known.index(level)) if level in known else estimate(rows)

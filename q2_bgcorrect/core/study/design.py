@@ -8,6 +8,7 @@ import pandas as pd
 from ..runtime.commands import Source
 from ..runtime.errors import InputError
 from .columns import is_labels, prune, with_own_labels
+from .table import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,7 @@ class Design:
     protect: pd.DataFrame | None = None
     confounders: pd.DataFrame | None = None
     subject: pd.Series | None = None  # No group of replicates spans two of its levels.
+    expected: Table | None = None  # The true proportions of those samples that are standards.
     source: Source = Source.ABUNDANCES  # Decides how a message says to remove samples.
 
     @property

@@ -119,6 +119,28 @@ def is_inside(inner: pd.Series, outer: pd.Series) -> bool:
     return is_labels(inner) and not varies_within(values, codes(inner)[known]).any()
 
 
+def islands(batch: pd.Series, labels: pd.Series) -> np.ndarray:
+    """A code for each sample, shared by batches that common labels link, directly or in a chain.
+
+    A batch with no label at all joins those that have the commonest one.
+    """
+    from scipy.sparse import coo_matrix
+    from scipy.sparse.csgraph import connected_components
+
+    batches, levels, known = codes(batch), codes(labels), labels.notna().to_numpy()
+    unlabelled = np.bincount(batches, known)[batches] == 0
+    levels = np.where(unlabelled, np.bincount(levels[known], minlength=1).argmax(), levels)
+    linked, size = known | unlabelled, batch.nunique() + max(labels.nunique(), 1)
+    ends = batches[linked], batch.nunique() + levels[linked]
+    links = coo_matrix((np.ones(linked.sum()), ends), (size, size))
+    return connected_components(links, directed=False)[1][batches]
+
+
+def joint_codes(*columns: np.ndarray) -> np.ndarray:
+    """A code for each combination of values that occurs."""
+    return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
+
+
 def widest_of(variables: Sequence[pd.Series]) -> pd.Series | None:
     """The column of labels that has the most levels."""
     return max(filter(is_labels, variables), key=pd.Series.nunique, default=None)

@@ -2,14 +2,13 @@
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
 
 from ..runtime.commands import Source, remove_samples, rows_with
 from ..runtime.errors import InputError, name_some
 from ..runtime.findings import Finding, warning
 from .columns import is_labels
 from .design import Design
-from .encoding import codes, members
+from .encoding import islands, members
 from .table import Table
 
 FEW = 10  # Samples.
@@ -22,17 +21,13 @@ UNLIKE = 1 / 3
 
 def _of_own_group(design: Design, most: float) -> set[str]:
     """Batches of a few samples whose biological levels link them with no ordinary batch."""
-    from scipy.sparse.csgraph import connected_components
-
     batch, found = design.need("batch"), set()
     for column in filter(is_labels, design.biological):
         known = column.notna().to_numpy()
-        batches, levels = codes(batch)[known], batch.nunique() + codes(column)[known]
-        size = batch.nunique() + column.nunique()
-        links = scipy.sparse.coo_matrix((np.ones(len(levels)), (batches, levels)), (size, size))
-        island = connected_components(links, directed=False)[1][batches]
+        island = islands(batch, column)[known]
         sizes = np.bincount(island)
-        if len(set(levels[island == sizes.argmax()])) > 1:  # Or else these are the comparison.
+        # If the largest island has one level, these batches are the comparison.
+        if column[known][island == sizes.argmax()].nunique() > 1:
             found |= set(batch[known][sizes[island] <= most])
     return found
 

@@ -42,10 +42,14 @@ class Study:
         roles: Roles,
         demands: Demands = FOR_MODELS,
         among: np.ndarray | None = None,
+        known: pd.Index | None = None,
     ) -> "Study":
-        """`among` is a mask of the samples that may take part."""
+        """`among` is a mask of the samples that may take part. Standards whose compositions are
+        `known` do, even if they are declared."""
         everyone = _declared_columns(align(metadata, samples), roles)
         aside, remarks = _declared_samples(metadata, everyone.cells.index, roles)
+        if known is not None:
+            aside = aside[~(aside.index.isin(known) & (aside == STANDARD))]
         taking_part = ~samples.ids.isin(aside.index) & (True if among is None else among)
         if demands.only_labelled and roles.phenotype is not None:
             phenotype = without_missing_words(find_column(everyone.cells, roles.phenotype))

@@ -1,0 +1,1 @@
+"""The multiplicative model of bias, which `calibrate` and `auto` fit."""
