@@ -83,7 +83,7 @@ def test_quantile_regression_reaches_the_linear_programs_optimum(seed):
     rng = np.random.default_rng(seed)
     design = np.column_stack([np.ones(60), rng.normal(size=60), rng.random(60) < 0.3])
     response, levels = rng.lognormal(3, 2, 60), np.array([0.005, 0.3, 0.5, 0.995])
-    for level, found in zip(levels, quantile_regression(design, response, levels), strict=True):
+    for level, found in zip(levels, quantile_regression(design, response, levels)[0], strict=True):
         costs = np.r_[np.zeros(3), np.full(60, level), np.full(60, 1 - level)]
         constraints = np.hstack([design, np.eye(60), -np.eye(60)])
         best = linprog(

@@ -5,6 +5,7 @@ Those of format version 1 have their findings only in words, and gain the data h
 
 import json
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 from qiime2.plugin import Plugin
@@ -24,6 +25,15 @@ OF_THE_STUDY = (
     "columns-determined",
     "unshared-features",
 )
+DRAWN = ("standards-if-corrected", "harm-trial", "bias-factors")  # Shown as a table or chart.
+OF_THE_ACCOUNT = (
+    "bias-removed",
+    "no-clear-bias",
+    "kinds-found",
+    "make-up-allowed",
+    "bridges-used",
+    "no-bridges",
+)
 VERSION_1_ADVICE = {
     "do not correct: the batches share almost no features": Advice.DISJOINT,
     "do not correct: batch and phenotype cannot be told apart": Advice.CONFOUNDED,
@@ -41,7 +51,8 @@ class Summary:
     warnings: list[str] = field(default_factory=list)
     remarks: list[tuple[str, str]] = field(default_factory=list)  # The other items and values.
     protected: bool = False  # Whether the correction was given protected columns.
-    standards: dict[str, float] = field(default_factory=dict)  # See `audit_standards`.
+    figures: dict[str, Any] = field(default_factory=dict)  # Of the findings that are `DRAWN`.
+    account: list[str] = field(default_factory=list)  # What the correction did, in words.
 
 
 def _summary(file: QuotedRowsFormat) -> Summary:
@@ -50,14 +61,16 @@ def _summary(file: QuotedRowsFormat) -> Summary:
         rows = rows.assign(kind=rows["item"], severity=rows["item"], figures="")
     elif list(rows.columns) != SUMMARY_COLUMNS:
         raise InputError("`summary` must come from the action that corrected the table.")
-    tested = rows["kind"] == "standards-if-corrected"
-    standards = json.loads(rows["figures"][tested].iloc[0])["distances"] if tested.any() else {}
-    rows = rows[~tested & ~rows["kind"].isin(OF_THE_STUDY)]
+    drawn, told = rows["kind"].isin(DRAWN), rows["kind"].isin(OF_THE_ACCOUNT)
+    figures = dict(zip(rows["kind"][drawn], map(json.loads, rows["figures"][drawn]), strict=True))
+    account, rows = (
+        list(rows["value"][told]),
+        rows[~drawn & ~told & ~rows["kind"].isin(OF_THE_STUDY)],
+    )
     warned = rows["severity"] == Severity.WARNING.value
     remarks = list(zip(rows["item"][~warned], rows["value"][~warned], strict=True))
-    return Summary(
-        list(rows["value"][warned]), remarks, "protected" in set(rows["kind"]), standards
-    )
+    protected = "protected" in set(rows["kind"])
+    return Summary(list(rows["value"][warned]), remarks, protected, figures, account)
 
 
 def _from_version_1(scores: pd.DataFrame) -> pd.DataFrame:

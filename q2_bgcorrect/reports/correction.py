@@ -5,13 +5,14 @@ import pandas as pd
 
 from ..artifacts.summaries import Summary
 from ..core.evaluate.audit import Audit
-from ..core.evaluate.design_check import Advice
-from ..core.evaluate.verdict import WORTHWHILE
+from ..core.evaluate.design_check import WORTH_CORRECTING, Advice
+from ..core.methods.bias.estimates import Estimates
 from . import charts
+from .bias import add_factors_of_bias
 from .design_check import add_batches, add_confounding
 from .findings import ADVICE, sentence, sentences
 from .page import Report, Tone
-from .scorecard import add_measures, batch_change, caveats, costs
+from .scorecard import add_measures, caveats, headline_figures
 from .study import add_agreement, add_factors, add_reading, headline_warnings
 from .study_sentences import named_shares
 from .wording import subsample_note
@@ -23,12 +24,13 @@ MOST = 0.6  # The share of the way to chance, by every measure, that counts as m
 
 
 def _finding(audit: Audit, problems: list[str]) -> tuple[str, Tone]:
-    advice, removed = audit.check.advice, audit.after.removed
-    figures = (
-        batch_change(audit.before.measures, audit.after.measures)
-        + costs(audit.after.measures)
-        + caveats(audit.after)
-    )
+    advice, before, after = audit.check.advice, audit.before.measures, audit.after.measures
+    figures = headline_figures(before, after).strip() + caveats(audit.after)
+    if unchanged := not after["move_largest"]:
+        figures = (
+            f"Batch R² is {before['batch_r2_braycurtis']:.1%} on Bray-Curtis (chance: "
+            f"{before['batch_r2_chance']:.1%})."
+        )
     if warnings := headline_warnings(audit.check.findings):
         figures = f"{warnings.strip()} {figures}"
     if advice in (Advice.DISJOINT, Advice.CONFOUNDED, Advice.PROTECTED):
@@ -43,6 +45,16 @@ def _finding(audit: Audit, problems: list[str]) -> tuple[str, Tone]:
             "Something got worse, as listed below. Before you use this table, try the compare "
             f"action, or leave out a batch that is unlike the rest. {figures}"
         ), "warning"
+    if unchanged and advice in (Advice.NO_EFFECT, Advice.NEGLIGIBLE):
+        return (
+            f"There was no batch effect to remove, and the table is unchanged. {figures}",
+            "neutral",
+        )
+    if unchanged:
+        return (
+            f"The table is unchanged, since no bias was clear enough to remove. {figures}",
+            "warning",
+        )
     if advice is Advice.NO_EFFECT:
         return (
             f"There was no detectable batch effect, so keep the original table. {figures}",
@@ -52,7 +64,7 @@ def _finding(audit: Audit, problems: list[str]) -> tuple[str, Tone]:
         return f"The batch effect was negligible, so keep the original table. {figures}", "warning"
     if advice is Advice.TOO_FEW:
         return f"There are too few samples to tell whether this helped. {figures}", "warning"
-    if removed < WORTHWHILE:
+    if not audit.after.worthwhile:
         return f"The correction did not help; try the compare action. {figures}", "warning"
     if audit.after.least_removed > MOST:
         most = f"The correction removed most of the batch effect. {figures}"
@@ -61,6 +73,39 @@ def _finding(audit: Audit, problems: list[str]) -> tuple[str, Tone]:
         f"The correction removed part of the batch effect, and part remains. {figures}",
         "neutral",
     )
+
+
+def _presence_note(audit: Audit) -> list[str]:
+    """For a correction that leaves presence and absence as they were."""
+    after, presence = audit.after.measures, audit.presence
+    if after["detections_lost"] or after["zeros_filled"]:
+        return []
+    if not presence.excess > max(WORTH_CORRECTING, presence.chance):
+        return []
+    return [
+        "No detection was deleted or added, so richness is unchanged, and presence and absence "
+        f"still show the batch (R² {presence.value:.1%} on Jaccard; chance: "
+        f"{presence.chance:.1%}). "
+        "Jaccard and unweighted UniFrac distances are exactly as before, batch effect included; "
+        "Bray-Curtis and weighted UniFrac follow the corrected abundances. For the first two, put "
+        "the batch in the model, or use the recipe quantile-match, which trims faint detections."
+    ]
+
+
+def _add_moves(report: Report, moves: pd.DataFrame) -> None:
+    report.heading("How far each sample moved")
+    by_batch = dict(list(moves["moved"].groupby(moves["batch"])))
+    report.chart(
+        "sample-moves",
+        charts.boxes(by_batch, "Share of reads that changed feature", rangemode="tozero"),
+        "Each sample's Bray-Curtis distance from what it was, by batch. Whiskers span 5% to 95%.",
+    )
+    report.table(
+        moves.head(MOST_CHANGED_SHOWN).rename(columns={"feature": "feature that changed most"}),
+        "The samples that moved furthest.",
+        formats={"moved": "{:.3f}", "before": "{:.2%}", "after": "{:.2%}"},
+    )
+    report.download("sample-moves.tsv", moves, "Every sample.")
 
 
 def _change_chart(changes: pd.DataFrame) -> charts.Figure:
@@ -87,10 +132,14 @@ def _change_chart(changes: pd.DataFrame) -> charts.Figure:
 
 
 def correction_report(audit: Audit, summary: Summary) -> Report:
-    check, problems = audit.check, sentences(audit.after.flags.values()) + summary.warnings
+    check = audit.check
+    problems = list(dict.fromkeys(sentences(audit.after.flags.values()) + summary.warnings))
     report = Report("Batch correction", *_finding(audit, problems))
     advised = [check.advice.finding] * (check.advice in (Advice.MODEL, Advice.UNSHARED))
     report.notes(problems + sentences([check.disjoint, *advised]), "warning")
+    if told := summary.account + _presence_note(audit):
+        report.heading("What was done")
+        report.notes(told)
 
     report.heading("Before and after")
     named = [column for column in (check.batch, check.phenotype) if column is not None]
@@ -106,7 +155,14 @@ def correction_report(audit: Audit, summary: Summary) -> Report:
         )
     add_measures(report, {"Before": audit.before, "After": audit.after}, "Table", headings=False)
     add_factors(report, check, audit.factors_after)
-    add_agreement(report, audit.agreement, summary.standards)
+    standards = summary.figures.get("standards-if-corrected", {}).get("distances")
+    add_agreement(report, audit.agreement, standards)
+    if audit.moves["moved"].any():
+        _add_moves(report, audit.moves)
+    if factors := summary.figures.get("bias-factors"):
+        report.heading("The bias that was removed")
+        frame = pd.DataFrame(factors["table"]).set_index("feature-id")
+        add_factors_of_bias(report, Estimates.from_frame(frame))
 
     report.heading("What changed in each feature")
     changes = audit.changes

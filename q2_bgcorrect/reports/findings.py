@@ -1,13 +1,14 @@
 """Each kind of finding, as a sentence."""
 
 from collections.abc import Callable, Iterable
+from math import isnan
 from string import Formatter
 from typing import Any
 
 from ..core.evaluate.design_check import Advice
 from ..core.runtime.commands import COLLAPSE
 from ..core.runtime.errors import counted, name_some
-from ..core.runtime.findings import Finding, Severity
+from ..core.runtime.findings import Finding, Severity, note
 from ..core.study.overlap import disjoint_message
 from . import fit_sentences as fits
 from . import study_sentences as study
@@ -86,6 +87,15 @@ def _more_batch(distance: str, column: str, before: float, after: float) -> str:
     return f"More {effect} on {distance}: R² rose from {before:.1%} to {after:.1%}."
 
 
+def _harm_trial(before: dict[str, float], after: dict[str, float]) -> str:
+    if isnan(distance := after["truth_distance"]):
+        return sentence(note("harm-unchecked"))
+    return (
+        "On a copy of this study whose truth is known, a sample's mean distance from its truth "
+        f"goes from {before['truth_distance']:.3f} to {distance:.3f}."
+    )
+
+
 def _measure_fell(measure: str, before: float, after: float) -> str:
     return f"Worse by {MEASURE_NAMES[measure]}: {before:.2f} became {after:.2f}."
 
@@ -143,6 +153,9 @@ SENTENCES: dict[str, str | Callable[..., str]] = {
     "whether that was batch or biology.",
     "conqur-reference": "ConQuR matched every batch to '{reference}', and left "
     "{unchanged:#rare feature} unchanged. It fills and makes zeros.",
+    "conqur-not-converged": "ConQuR's regressions did NOT converge for {features:#feature}, such "
+    "as {named:names}, whose corrected counts are therefore approximate. Protect fewer columns, or "
+    "filter out rare features.",
     "factor-fit": _factor_fit,
     "factor-follows-groups": "Factor W{factor} follows the replicate groups (adjusted R² "
     "{share:.2f}), so removing it may remove biology. Use fewer factors, or better controls.",
@@ -161,6 +174,20 @@ SENTENCES: dict[str, str | Callable[..., str]] = {
     "protection-unchecked": "Protection could not be checked with shuffled labels. {reason}",
     "manufactured-signal": _manufactured_signal,
     # What got worse, and what is left open.
+    "harm-trial": _harm_trial,
+    "harm-unchecked": "The recipe could not be tried on a copy of this study whose truth is known.",
+    "further-from-truth": "Harm on this design: on a copy of the study whose truth is known, "
+    "samples end further from it, at {after:.3f} against {before:.3f} uncorrected.",
+    "bloom-flattened": "Blooms are flattened: of one put into a copy of the study, {kept:.0%} is "
+    "left.",
+    "bridges-apart": "Replicates that were left out of the fit end further apart: {before:.3f} "
+    "became {after:.3f}.",
+    "samples-thrown": "More than half of the reads changed feature in {samples:#sample}, far more "
+    "than in others of the same batch. The worst: {worst}.",
+    "detections-deleted": "It deletes {share:.0%} of the detections, so take richness and rare "
+    "markers from the uncorrected table.",
+    "over-corrected": "Over-corrected: the batches end more alike than chance would make them, at "
+    "{share:.0%} of its R². Some real variation between samples went with the bias.",
     "more-batch": _more_batch,
     "biology-erased": "Biology erased on {distance}: phenotype R² fell from {before:.2%} to "
     "{after:.2%}.",
@@ -211,7 +238,7 @@ def sentence(finding: Finding | None) -> str:
 
 
 def sentences(findings: Iterable[Finding | None]) -> list[str]:
-    return [sentence(finding) for finding in findings if finding]
+    return list(dict.fromkeys(sentence(finding) for finding in findings if finding))
 
 
 def tone(finding: Finding) -> Tone:

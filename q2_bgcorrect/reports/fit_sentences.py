@@ -14,7 +14,8 @@ def _kinds_found(sizes: list[int], departing: int) -> str:
     listed = ", ".join(f"{size:,}" for size in sizes)
     return (
         f"The samples fall into {len(sizes)} kinds, as body sites or community types do, with "
-        f"{listed} samples. Batches were compared only within a kind."
+        f"{listed} samples. Batches were compared only within a kind. Where they differ in their "
+        "mix of kinds, that difference stays, and counts in the batch's R²."
     ) + f" The bias clearly differs in {departing} of them, which got factors of their own." * bool(
         departing
     )

@@ -20,15 +20,29 @@ from .wording import subsample_note
 PERCENT, PERCENT_FINE, COUNT, DECIMAL = "{:.0%}", "{:.1%}", "{:,.0f}", "{:.2f}"
 # For each group of measures: its caption, and each column's heading and format.
 GROUPS = {
+    "The samples themselves": (
+        "All distances are Bray-Curtis. The first two columns are from a copy of this study whose "
+        "truth is known: its samples are dealt afresh among the batches, like for like, and given "
+        "the estimated bias and a bloom. A sample's move is the share of its reads that changed "
+        "feature. It was thrown if that is over half, and three times its batch's median.",
+        {
+            "truth_distance": ("Distance from truth", "{:.3f}"),
+            "bloom_kept": ("Bloom kept", PERCENT),
+            "left_out_distance": ("Between replicates left out of the fit", "{:.3f}"),
+            "move_median": ("Median move", "{:.3f}"),
+            "move_largest": ("Largest move", "{:.3f}"),
+            "samples_thrown": ("Samples thrown", COUNT),
+            "detections_lost": ("Detections lost", PERCENT_FINE),
+            "zeros_filled": ("Zeros filled", PERCENT_FINE),
+        },
+    ),
     "Batch removed": (
         "PERMANOVA R² of the batch, on proportions, and a random forest's cross-validated "
-        "accuracy at naming it. Each should fall towards chance.",
+        "accuracy at naming it. Each should fall towards chance, and not far below it.",
         {
             "batch_r2_braycurtis": ("Batch R², Bray-Curtis", PERCENT_FINE),
             "batch_r2_aitchison": ("Batch R², Aitchison", PERCENT_FINE),
             "batch_accuracy": ("Batch accuracy", PERCENT),
-            "detections_lost": ("Detections lost", PERCENT_FINE),
-            "zeros_filled": ("Zeros filled", PERCENT_FINE),
         },
     ),
     "Biology kept": (
@@ -117,7 +131,7 @@ def add_measures(
         )
 
 
-def batch_change(before: pd.Series, after: pd.Series) -> str:
+def _batch_change(before: pd.Series, after: pd.Series) -> str:
     def change(key: str, form: str) -> str:
         return f"{form.format(before[key])} to {form.format(after[key])}"
 
@@ -133,9 +147,21 @@ def batch_change(before: pd.Series, after: pd.Series) -> str:
     )
 
 
-def costs(after: pd.Series) -> str:
+def _sample_change(before: pd.Series, after: pd.Series) -> str:
+    """What the harm trial and any bridges show. It starts with a space, unless it is empty."""
+    forms = {
+        "truth_distance": " On a copy of this study whose truth is known, a sample's distance from "
+        "its truth goes from {:.3f} to {:.3f}.",
+        "left_out_distance": " Between replicates that were left out of the fit, the distance goes "
+        "from {:.3f} to {:.3f}.",
+    }
+    known = (key for key in forms if pd.notna(after.get(key)))
+    return "".join(forms[key].format(before[key], after[key]) for key in known)
+
+
+def _costs(after: pd.Series) -> str:
     """What the table may no longer be used for."""
-    changes = [
+    acts = [
         f"{verb} {after[key]:.0%} of the {noun}"
         for key, verb, noun in (
             ("detections_lost", "zeroes", "detections"),
@@ -143,9 +169,12 @@ def costs(after: pd.Series) -> str:
         )
         if after[key] >= 0.01
     ]
-    return f" It {' and '.join(changes)}, so take richness from the uncorrected table." * bool(
-        changes
-    )
+    return f" It {' and '.join(acts)}, so take richness from the uncorrected table." * bool(acts)
+
+
+def headline_figures(before: pd.Series, after: pd.Series) -> str:
+    """The figures of a headline. It starts with a space."""
+    return f"{_sample_change(before, after)} {_batch_change(before, after)}{_costs(after)}"
 
 
 def caveats(verdict: Verdict) -> str:
@@ -193,10 +222,12 @@ def _finding(comparison: Comparison) -> tuple[str, Tone]:
     level = f" {', '.join(comparison.level_with)} did as well, within noise." * bool(
         comparison.level_with
     )
+    tried = pd.notna(best.get("truth_distance"))
+    merit = "ends closest to the truth" if tried else "removes the most batch effect"
     protected = f", protecting {best['protected']}" * bool(best["protected"])
     return (
-        f"Recommended: {best.name}{protected}. Of the recipes that made nothing worse, it removes "
-        f"the most batch effect.{level} {batch_change(before, best)}{costs(best)}{unchecked}",
+        f"Recommended: {best.name}{protected}. Of the recipes that made nothing worse, it {merit}."
+        f"{level}{headline_figures(before, best)}{unchecked}",
         "warning" if unchecked else "good",
     )
 
@@ -229,6 +260,9 @@ def scorecard_report(comparison: Comparison) -> Report:
         "Lower is better; the dotted line is chance. A recipe in orange made something worse.",
     )
     outcome = by_name["flags"].mask(by_name["flags"] == "", "Nothing got worse.")
+    for name, verdict in comparison.verdicts.items():
+        if verdict.caveat and verdict.caveat.kind == "over-corrected":
+            outcome[name] = f"{by_name['flags'][name]}{caveats(verdict)}".strip()
     for key in by_name.columns.intersection(["lodo_auc", "lodo_pearson"]):
         outcome += np.where(by_name[key].isna(), " Its LODO score could not be checked.", "")
     outcome = outcome.mask(by_name["not_run"] != "", "Not run. " + by_name["not_run"])
@@ -236,6 +270,8 @@ def scorecard_report(comparison: Comparison) -> Report:
     overview = pd.DataFrame(
         {"Batch effect removed": by_name["batch_removed"].round(2) + 0.0, "Outcome": outcome}
     )
+    if "most_moved" in by_name:
+        overview.insert(1, "Samples moved most", by_name["most_moved"])
     if (by_name["protected"] != "").any():
         overview.insert(0, "Protected", by_name["protected"])
     tones = np.select(

@@ -36,6 +36,8 @@ def rounded(figure: Any) -> Any:
     """To six digits, past which a figure is only rounding error."""
     if isinstance(figure, Mapping):
         return {name: rounded(value) for name, value in figure.items()}
+    if isinstance(figure, list):
+        return list(map(rounded, figure))
     return float(f"{figure:.6g}") if isinstance(figure, float) else figure
 
 

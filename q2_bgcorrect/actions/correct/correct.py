@@ -11,7 +11,7 @@ from ... import __version__
 from ...artifacts.biom_io import StoredTable
 from ...artifacts.summaries import Summary
 from ...artifacts.tables import read_table
-from ...core.evaluate.audit import audit_correction, audit_protection, audit_standards
+from ...core.evaluate.audit import audit_correction, audit_harm, audit_protection, audit_standards
 from ...core.evaluate.variance import measuring_memory
 from ...core.methods.recipe import Recipe, require_heeded
 from ...core.runtime.findings import Finding
@@ -57,12 +57,9 @@ def recipe_summary(recipe: Recipe, findings: list[Finding], **facts: object) -> 
 
 
 def _run_memory(size: Size, recipe: Recipe, design: Design) -> float:
-    """The fit or, after it, the check of any protected columns."""
-    if design.protect is None:
-        return recipe.memory(size)
-    return (
-        recipe.memory(size) + measuring_memory(size) + recipe.memory(size.subsample(MOST_SAMPLES))
-    )
+    """The fit or, after it, the harm trial and the check of any protected columns."""
+    checks = recipe.memory(part := size.subsample(MOST_SAMPLES)) + 8 * part.sparse
+    return recipe.memory(size) + checks + (design.protect is not None) * measuring_memory(size)
 
 
 @action(
@@ -109,6 +106,7 @@ def run_recipe(
         )
         corrected = split.rejoined(steps.fit_abundances(values, design))
         findings = audit_protection(steps, values, design, random_seed) + steps.findings()
+        findings += audit_harm(steps, values, design, random_seed)
         findings += audit_standards(steps, split) + limits + split.study.findings()
     announce("Writing the corrected table")
     return corrected, recipe_summary(steps, findings)
@@ -158,9 +156,9 @@ def correction_report(
     with opened(table, "The report", measuring_memory, threads, study, [corrected_table]) as before:
         features = locate(table.feature_ids, corrected_table.feature_ids, "feature", where)
         whole = read_table(corrected_table).select(table.sample_ids, where).take_features(features)
-        audit = audit_correction(
-            before, Split.of(whole, before.study), random_seed, summary.protected
-        )
+        trial = list(summary.figures.get("harm-trial", {"before": {}, "after": {}}).values())
+        after = Split.of(whole, before.study)
+        audit = audit_correction(before, after, random_seed, summary.protected, trial)
     announce("Drawing the report")
     make_report(audit, summary).write(output_dir)
 

@@ -33,7 +33,10 @@ FITTED_ON = {"table": examples.COUNTS, **examples.BY_STUDY}
             "The metadata column with the biology of interest. auto allows for each batch's share "
             "of it, and other recipes do not see it. Later samples need no label.",
         ),
-        "protect": (signatures.MAKE_UP_PROTECT[0], f"{signatures.MAKE_UP_PROTECT[1]} For auto."),
+        "protect": (
+            signatures.MAKE_UP_PROTECT[0],
+            f"{signatures.MAKE_UP_PROTECT[1]} auto, calibrate and quantile-match take it.",
+        ),
     },
     outputs={"correction": (BatchCorrection, "The fitted recipe.")},
     cite=["briscoe2022"],

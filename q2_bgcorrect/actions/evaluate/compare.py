@@ -113,9 +113,9 @@ def compare(
     as_labels: list = None,
     as_numbers: list = None,
 ) -> tuple[Any, Any]:
-    """Run several recipes, and measure for each how much batch it removes, how much biology it
-    keeps, and whether it invents signal. Whatever got worse is flagged, and the recipe that removes
-    most batch with no flag is recommended."""
+    """Run several recipes, and measure for each what it does to single samples, how much batch it
+    removes, how much biology it keeps, and whether it invents signal. Whatever got worse is
+    flagged. Of the recipes with no flag, the one that ends closest to the truth is recommended."""
     (scores,) = ctx.get_action("bgcorrect", "_score_recipes")(**passed_on(locals(), "recipes"))
     (visualization,) = ctx.get_action("bgcorrect", "_scores_report")(scores)
     return scores, visualization

@@ -1,16 +1,23 @@
 """How well each material that was sequenced in several batches agrees with itself."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from ..methods.recipe import Recipe
 from ..numerics.distances import braycurtis
+from ..runtime.errors import InputError
+from ..study.columns import with_own_labels
+from ..study.design import Design
 from ..study.encoding import by_first_sample, codes
 from ..study.split import Split
 from ..study.study import BLANK, STANDARD
 from ..study.table import Table
 
 MOST_CONTROLS, MOST_SAMPLES_OF_ONE = 50, 60
+FOLDS = 3
 REPLICATES = "replicates"
 
 
@@ -29,6 +36,32 @@ def _repeated(groups: pd.Series, batch: pd.Series) -> dict[str, pd.Index]:
         turns = own.groupby(own, observed=True).cumcount().sort_values(kind="stable")
         chosen[name] = turns.index[:MOST_SAMPLES_OF_ONE]
     return chosen
+
+
+def _without_sight_of(recipe: Recipe, table: Table, design: Design, ids: pd.Index) -> Table:
+    """These samples, corrected by a fit on the others. If the recipe cannot do that, they stay in
+    the fit, which is not told that they are replicates."""
+    hidden = table.sample_ids.isin(ids)
+    seen = table.values.detected(np.flatnonzero(~hidden)) > 0
+    if recipe.treats_later_samples(design) and table.values.times(1.0 * seen[:, None]).all():
+        with suppress(InputError):
+            fitted = recipe.fresh().fit(table.take(~hidden), design.take(~hidden))
+            return fitted.abundances(table.take(hidden), design.blind().take(hidden))
+    replicates = with_own_labels(design.need("replicates").mask(hidden))
+    return recipe.fresh().fit_abundances(table, replace(design, replicates=replicates))
+
+
+def left_out_disagreement(recipe: Recipe, table: Table, design: Design) -> dict[str, float]:
+    """The mean disagreement of the replicates that span batches, each left out of the fit."""
+    batch, found = design.need("batch"), []
+    groups = list(_repeated(design.need("replicates"), batch).values())
+    try:
+        for fold in filter(None, (groups[start::FOLDS] for start in range(FOLDS))):
+            corrected = _without_sight_of(recipe, table, design, fold[0].append(fold[1:]))
+            found += [_disagreement(corrected.select(ids, "it"), batch[ids]) for ids in fold]
+    except InputError:
+        return {"left_out_distance": np.nan}
+    return {"left_out_distance": float(np.mean(found))} if found else {}
 
 
 class RepeatedControls:
@@ -65,9 +98,11 @@ class RepeatedControls:
     def if_corrected(self, recipe: Recipe) -> dict[str, float]:
         """Each standard's disagreement, had the fitted recipe treated it as it did its batches."""
         standards = [ids for (kind, _), ids in self.controls.items() if kind == STANDARD]
-        protected = recipe.protects and self.split.design.protect is not None
-        can_treat = recipe.correction and recipe.correction.treats_new_samples and not protected
-        if not standards or not can_treat:
+        if (
+            not standards
+            or not recipe.correction
+            or not recipe.treats_later_samples(self.split.design)
+        ):
             return {}
         ids = standards[0].append(standards[1:])
         table = self.split.others.select(ids, "the table")

@@ -1,11 +1,14 @@
 """Everything that the report on one correction shows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
 from ..methods.ordination.a_pcoa import principal_axes
-from ..methods.recipe import Recipe
+from ..methods.recipe import UNCORRECTED, Recipe
+from ..numerics.distances import jaccard
+from ..numerics.gower import Gower
 from ..runtime.errors import InputError
 from ..runtime.findings import Finding, note, warning
 from ..runtime.progress import announce
@@ -18,9 +21,12 @@ from .changes import feature_changes
 from .design_check import DesignCheck
 from .factors import FactorEffect
 from .false_signal import check_protection
+from .harm import HarmTrial
+from .moves import move_scores, sample_moves
+from .permutation import Statistic
 from .scorecard import Row, Scorer, protection_scores
 from .variance import Effects, measured_rows
-from .verdict import Verdict, manufactured_signal
+from .verdict import Verdict, harms, manufactured_signal
 
 AXES_SHOWN = 4
 
@@ -32,6 +38,8 @@ class Audit:
     after: Verdict
     ordinations: dict[str, dict[str, pd.DataFrame]]  # By distance, then before and after.
     changes: pd.DataFrame
+    moves: pd.DataFrame  # See `sample_moves`.
+    presence: Statistic  # The batch's R-squared on Jaccard distances, after the correction.
     factors_after: list[FactorEffect]
     agreement: pd.DataFrame  # See `RepeatedControls.frame`.
     unshared_after: dict[str, float]  # The shares now held by the features that the check names.
@@ -55,20 +63,30 @@ def _unshared_after(check: DesignCheck, corrected: Table) -> dict[str, float]:
 
 
 def audit_correction(
-    original: Split, result: Split, random_seed: int, protected: bool = False
+    original: Split,
+    result: Split,
+    random_seed: int,
+    protected: bool = False,
+    trial: Sequence[Row] = ({}, {}),
 ) -> Audit:
-    """A `protected` correction would change with shuffled labels, so those are not tried here."""
+    """A `protected` correction would change with shuffled labels, so those are not tried here.
+
+    `trial` has the scores from `audit_harm`, without the correction and with it.
+    """
     announce("Measuring the batch effect before the correction")
     scorer, corrected = Scorer(original, random_seed), result.table
 
     def false_signal(part: Table) -> Row:
         return {} if protected else scorer.false_signal(None, part)
 
-    before = scorer.baseline() | false_signal(scorer.table)
+    before = scorer.baseline() | false_signal(scorer.table) | trial[0]
     announce("Measuring it after the correction")
     part = scorer.yardstick.part(corrected)
     after = scorer.measure(part, effects := scorer.yardstick.effects(part)) | false_signal(part)
-    announce("Finding what changed in each feature")
+    announce("Finding what changed in each sample and feature")
+    moves = sample_moves(original.table, corrected, original.design.need("batch"))
+    after |= move_scores(moves) | trial[1]
+    presence = scorer.yardstick.factors[0].term.measure(Gower.of(jaccard(part.detections)), None)
     ordinations = {
         distance: {"Before": _axes(scorer.before, distance), "After": _axes(effects, distance)}
         for distance in effects.gowers
@@ -80,10 +98,21 @@ def audit_correction(
         second,
         ordinations,
         feature_changes(original.table, corrected),
+        moves,
+        presence,
         effects.factors,
         RepeatedControls(original).frame(result),
         _unshared_after(scorer.check, corrected),
     )
+
+
+def audit_harm(recipe: Recipe, table: Table, design: Design, random_seed: int) -> list[Finding]:
+    """The recipe's scores in the harm trial, and whatever they show."""
+    announce("Trying the recipe on a copy of the study whose truth is known")
+    trial = HarmTrial(table, design, random_seed)
+    before, after = map(trial.scores, (Recipe.named(UNCORRECTED), recipe))
+    found = dict(harms(pd.Series(before), pd.Series(after)))
+    return [note("harm-trial", before=before, after=after), *found.values()]
 
 
 def audit_protection(

@@ -28,9 +28,11 @@ from .agreement import RepeatedControls
 from .design_check import DesignCheck, check_design
 from .false_signal import AssociationTests, Protection, check_protection
 from .folds import LODO, folds_of
+from .harm import HarmTrial
 from .held_out_means import HeldOutFolds, against_baseline
 from .lodo import Protocol, predict_fold, prediction_memory
 from .measures import Share
+from .moves import move_scores, sample_moves
 from .prediction_scores import metric_of
 from .variance import Effects, Yardstick, measuring_memory
 
@@ -197,6 +199,7 @@ def score_recipes(
     """Each recipe is fitted on the whole table, and measured as `correct` would give it."""
     scorer, controls = Scorer(split, random_seed), RepeatedControls(split)
     rows, predictions, design, progress = [], [], split.design, Progress("Comparing")
+    trial, batch = HarmTrial(split.table, design, random_seed), design.need("batch")
     for recipe in recipes:
         progress.update(recipe.name)
         row: Row = {"recipe": recipe.name, "not_run": "", "protected": ""}
@@ -209,16 +212,17 @@ def score_recipes(
             else:
                 corrected = (fitted := recipe.fresh()).fit_abundances(split.table, design)
                 row |= controls.scores(fitted, corrected)
+                row |= move_scores(sample_moves(split.table, corrected, batch))
                 part = scorer.yardstick.part(corrected)
                 del fitted, corrected
                 row |= scorer.measure(part)
-            row |= scorer.false_signal(recipe, part)
+            row |= scorer.false_signal(recipe, part) | trial.scores(recipe)
             if (predicted := scorer.held_out(recipe)) is not None:
                 predictions.append(predicted)
         except InputError as error:
             row["not_run"] = " ".join(str(error).split("\n\n")[0].split())
         rows.append(row)
-    scores = pd.DataFrame(rows).fillna({"shuffled_column": ""})
+    scores = pd.DataFrame(rows).fillna({"shuffled_column": "", "most_moved": ""})
     scores = scores.join(_lodo_scores(predictions), on="recipe")
     check = scorer.check
     return scores.assign(samples=split.table.shape[0], advice_kind=check.advice.value), check

@@ -24,6 +24,12 @@ FALLS = {
     "omega_rle": 0.5,
     "pi0": 0.1,
 }
+# A distance that should not grow has grown if it is over both this share and this amount larger.
+GROWN_BY, LEAST_GROWTH = 0.1, 0.01
+LEAST_BLOOM_KEPT = 0.6
+TOLERATED_LOSS = 0.01  # Of the detections.
+TOO_ALIKE = 0.35  # Of the batch's R-squared by chance, as the mean over the distances.
+CLEAR_GAIN = 0.5  # A recipe that goes this far to the truth is worth some over-correction.
 WORTH_KEEPING = {"lodo_auc": 0.6, "lodo_pearson": 0.15}  # Below these, there was no prediction.
 
 
@@ -37,24 +43,70 @@ def _surely(row: pd.Series, key: str) -> float:
     return row.get(key, np.nan) - 2 * np.nan_to_num(row.get(f"{key}_error", 0))
 
 
+def harms(before: pd.Series, after: pd.Series) -> Iterator[tuple[str, Finding]]:
+    """What happened to the samples themselves."""
+    for key, kind in (
+        ("truth_distance", "further-from-truth"),
+        ("left_out_distance", "bridges-apart"),
+    ):
+        old, new = before.get(key, np.nan), after.get(key, np.nan)
+        if new > old + max(GROWN_BY * old, LEAST_GROWTH):
+            yield key, warning(kind, before=float(old), after=float(new))
+    if (kept := after.get("bloom_kept", np.nan)) < LEAST_BLOOM_KEPT:
+        yield "bloom_kept", warning("bloom-flattened", kept=float(kept))
+    if (thrown := after.get("samples_thrown", 0)) > 0:
+        figures = {"samples": int(thrown), "worst": after["most_moved"]}
+        yield "samples_thrown", warning("samples-thrown", **figures)
+    if (lost := after.get("detections_lost", 0)) > TOLERATED_LOSS:
+        yield "detections_lost", warning("detections-deleted", share=lost)
+
+
+def truth_gained(before: pd.Series, after: pd.Series) -> float:
+    """The share of the way to the truth in the harm trial; 0 with no trial, or no real change."""
+    old, new = (row.get("truth_distance", np.nan) for row in (before, after))
+    return 1 - new / old if old - new > LEAST_GROWTH and after.get("move_largest") else 0.0
+
+
+def _over_corrected(before: pd.Series, after: pd.Series) -> Finding | None:
+    shares = Share.among(before.index, "batch")
+    old, new = (
+        np.mean([row[share.key] / max(before[share.chance], 1e-9) for share in shares])
+        for row in (before, after)
+    )
+    return warning("over-corrected", share=float(new)) if new < TOO_ALIKE * min(old, 1) else None
+
+
+def _biology_lost(before: pd.Series, after: pd.Series) -> Iterator[tuple[str, Finding]]:
+    """Removing a true bias changes which features a distance weighs most. So a smaller loss counts
+    only if it shows on every distance."""
+    kept = {
+        share: _signal_to_noise(after, share) / _signal_to_noise(before, share)
+        for share in Share.among(before.index, "phenotype")
+        if before.get("phenotype_p", 1) < SIGNIFICANT
+        and before[share.key] > 1.5 * before[share.chance]
+    }
+    for share, own in kept.items():
+        if own < 0.5 or max(kept.values()) < LEAST_BIOLOGY_KEPT:
+            figures = {"before": before[share.key], "after": after[share.key]}
+            kind = "biology-erased" if own < 0.5 else "biology-weakened"
+            yield share.key, warning(kind, distance=share.distance, **figures)
+
+
 def _worse(before: pd.Series, after: pd.Series) -> Iterator[tuple[str, Finding]]:
     """A comparison with NaN is false, so a measure that is missing raises no flag."""
 
     def pair(key: str) -> tuple[float, float]:
         return before.get(key, np.nan), after.get(key, np.nan)
 
+    yield from harms(before, after)
     for share in Share.among(before.index, *TECHNICAL_TERMS):
         old, new = pair(share.key)
         if new > 1.1 * max(old, before[share.chance]) + 0.005:
             figures = {"distance": share.distance, "column": share.column}
             yield share.key, warning("more-batch", **figures, before=old, after=new)
-    for share in Share.among(before.index, "phenotype"):
-        old, new = pair(share.key)
-        signal, left = _signal_to_noise(before, share), _signal_to_noise(after, share)
-        clear = before.get("phenotype_p", 1) < SIGNIFICANT and old > 1.5 * before[share.chance]
-        if clear and left < LEAST_BIOLOGY_KEPT * signal:
-            kind = "biology-erased" if left < signal / 2 else "biology-weakened"
-            yield share.key, warning(kind, distance=share.distance, before=old, after=new)
+    yield from _biology_lost(before, after)
+    if (alike := _over_corrected(before, after)) and truth_gained(before, after) < CLEAR_GAIN:
+        yield from ((share.key, alike) for share in Share.among(before.index, "batch"))
     old, new = pair("batch_accuracy")
     if new > max(old, before["batch_accuracy_chance"]) + before["batch_accuracy_margin"]:
         yield "batch_accuracy", warning("easier-to-name", before=old, after=new)
@@ -99,9 +151,13 @@ def _shares_removed(before: pd.Series, after: pd.Series) -> dict[str, float]:
     }
 
 
-def _caveat(after: pd.Series) -> Finding | None:
+def _caveat(before: pd.Series, after: pd.Series) -> Finding | None:
     if _surely(after, "false_positive_rate") > POOLABLE_FALSE_RATE:
         return warning("not-poolable", rate=after["false_positive_rate"])
+    if truth_gained(before, after) >= CLEAR_GAIN and (alike := _over_corrected(before, after)):
+        return alike
+    if pd.isna(after.get("truth_distance", 0)):
+        return note("harm-unchecked")
     return None if pd.notna(after.get("associations_kept")) else note("biology-unchecked")
 
 
@@ -113,14 +169,20 @@ class Verdict:
     flags: dict[str, Finding]  # By the measure that got worse by more than noise.
     removed: float  # The mean share of the way to chance, over the batch measures.
     least_removed: float
+    gained: float  # See `truth_gained`.
     caveat: Finding | None  # What the measures leave open.
+
+    @property
+    def worthwhile(self) -> bool:
+        """Batches of different make-up stay apart even when every sample is put right."""
+        return max(self.removed, self.gained) >= WORTHWHILE
 
     @classmethod
     def of(cls, before: pd.Series, after: pd.Series) -> "Verdict":
         shares = list(_shares_removed(before, after).values()) or [0.0]
-        return cls(
-            after, dict(_worse(before, after)), float(np.mean(shares)), min(shares), _caveat(after)
-        )
+        flags, removed = dict(_worse(before, after)), float(np.mean(shares))
+        gained, caveat = truth_gained(before, after), _caveat(before, after)
+        return cls(after, flags, removed, min(shares), gained, caveat)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +193,13 @@ class Comparison:
     recommended: str
     level_with: list[str]  # The other sound recipes that are within noise of the best.
     findings: list[Finding]  # See `DesignCheck.findings`.
+
+
+def _closest_to_truth(sound: dict[str, Verdict]) -> list[str]:
+    """Those that are level with the best in the harm trial, if any was tried."""
+    distances = pd.Series({name: v.measures.get("truth_distance") for name, v in sound.items()})
+    distances = distances.astype(float).sort_values(kind="stable")
+    return list(distances.index[distances <= distances.min() * (1 + GROWN_BY)])
 
 
 def _within_noise(sound: dict[str, Verdict], before: pd.Series) -> list[str]:
@@ -148,14 +217,16 @@ def _within_noise(sound: dict[str, Verdict], before: pd.Series) -> list[str]:
 
 
 def judge(scores: pd.DataFrame, findings: list[Finding]) -> Comparison:
-    """Recommend the recipe that removes the most batch with no flag, or else the first."""
+    """Of the recipes with no flag, recommend the one that ends closest to the truth or, where that
+    was not tried, removes the most batch. If there is none, recommend the first."""
     scores = scores.set_index("recipe")
     before = scores.iloc[0]
     verdicts = {
         name: Verdict.of(before, row) for name, row in scores.iterrows() if not row["not_run"]
     }
-    sound = {name: v for name, v in verdicts.items() if not v.flags and v.removed >= WORTHWHILE}
+    sound = {name: v for name, v in verdicts.items() if not v.flags and v.worthwhile}
     advice = Advice(before["advice_kind"])
     helps = sound and advice in (Advice.CORRECT, Advice.MODEL)
-    best, *others = _within_noise(sound, before) if helps else [before.name]
+    ranked = helps and (_closest_to_truth(sound) or _within_noise(sound, before))
+    best, *others = ranked or [before.name]
     return Comparison(scores, verdicts, advice, best, others, findings)

@@ -27,7 +27,7 @@ def rescale(weights: np.ndarray, reference: Table, bounded: bool = False) -> Spa
 
     if bounded:
         pmap(limit, detections.parts())
-    return _shared_out(weights, detections, totals, reference.has_whole_counts)
+    return shared_out(weights, detections, totals, reference.has_whole_counts)
 
 
 def _hold_down(weights: np.ndarray, cells: Entries, before: np.ndarray) -> None:
@@ -61,10 +61,12 @@ def held_to(corrected: Sparse, reference: Table) -> Sparse:
             own[order] *= np.arange(len(own)) - np.searchsorted(samples, samples) < totals[samples]
         return own
 
-    return _shared_out(corrected.at_detections(weights), corrected, totals, whole)
+    return shared_out(corrected.at_detections(weights), corrected, totals, whole)
 
 
-def _shared_out(weights: np.ndarray, detections: Sparse, totals: np.ndarray, whole: bool) -> Sparse:
+def shared_out(weights: np.ndarray, detections: Sparse, totals: np.ndarray, whole: bool) -> Sparse:
+    """Each sample's total, divided among its detections by their weights, which are used up."""
+
     def share_out(rows: slice) -> None:
         cells = detections.entries(rows)
         own, samples = weights[cells.span], np.repeat(np.arange(len(cells.lengths)), cells.lengths)
@@ -92,5 +94,5 @@ def at_depth(table: Table, depth: int) -> Table:
     if depth < (richest := table.detections.lengths.max()):
         raise InputError(f"`depth` must be at least {richest:,}, or a sample would lose features.")
     shares, totals = table.detections, np.full(table.shape[0], float(depth))
-    reads = _shared_out(shares.stored.data.copy(), shares, totals, whole=True)
+    reads = shared_out(shares.stored.data.copy(), shares, totals, whole=True)
     return table.with_values(reads, Scale.COUNTS)

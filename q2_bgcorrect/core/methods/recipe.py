@@ -93,15 +93,6 @@ class Recipe:
         return bool(self.needs & {"phenotype", "protect"})
 
     @property
-    def heeds_phenotype(self) -> bool:
-        return self.correction is not None and self.correction.heeds_phenotype
-
-    @property
-    def heeds_replicates(self) -> bool:
-        step = self.correction
-        return step is not None and (step.heeds_replicates or "replicates" in step.roles_needed)
-
-    @property
     def protects(self) -> bool:
         return self.correction is not None and self.correction.protects
 
@@ -133,6 +124,13 @@ class Recipe:
     @property
     def tuned_by_prediction(self) -> bool:
         return self.correction is not None and self.correction.tuned_by_prediction
+
+    def treats_later_samples(self, design: Design) -> bool:
+        """Whether, once fitted under this design, it can treat samples that have no labels."""
+        step = self.correction
+        if step is None or not step.treats_new_samples:
+            return step is None
+        return design.protect is None or not step.protects or step.protects_by_batch
 
     def memory(self, size: Size, restored: bool = True) -> float:
         """The peak bytes of `fit_abundances`, or else of `fit_values`."""

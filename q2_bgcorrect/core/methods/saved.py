@@ -15,8 +15,7 @@ from ..study.design import Design
 from ..study.size import Size
 from ..study.table import Scale, Table
 from .batch_profiles import BatchProfiles
-from .corrections.calibrate import Calibrate
-from .recipe import Recipe
+from .recipe import Recipe, require_heeded
 from .saved_version_1 import from_version_1
 from .step import NewBatch
 from .stored_form import read_step, write_step
@@ -32,10 +31,11 @@ def can_be_saved(recipe: Recipe) -> bool:
 
 def require_savable(recipe: Recipe, design: Design) -> None:
     """Later samples have no labels, so a saved fit may use them only for each batch's make-up."""
-    if design.protect is not None and not isinstance(recipe.correction, Calibrate):
+    if not recipe.treats_later_samples(design):
         raise InputError(
             f"A saved {recipe.name} cannot heed `protect`. Leave it unset, or use the recipe auto."
         )
+    require_heeded([recipe], design)
     require_told_apart(design)
 
 

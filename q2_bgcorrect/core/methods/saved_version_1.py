@@ -13,6 +13,7 @@ from .stored_form import Stored
 
 State = dict[str, Any]
 
+UNBOUNDED = 1e6  # As a natural log.
 CONSTANTS: dict[str, dict[str, float]] = {
     "combat": {"rounding": 1e-12, "tolerance": 1e-8},
     "combat-seq": {
@@ -40,6 +41,9 @@ CONSTANTS: dict[str, dict[str, float]] = {
         "long_curve": 10,
         "least_noise": 0.01,
         "largest_offset": 3.0,
+        "fence": UNBOUNDED,
+        "abundant": 1.0,
+        "reach": UNBOUNDED,
     },
 }
 

@@ -136,10 +136,9 @@ class Correction(Step):
     """Removes unwanted variation. The declarations decide where a recipe may use it."""
 
     needs: ClassVar[frozenset[str]] = frozenset()  # Fields of `Design` that it cannot do without.
-    protects: ClassVar[bool] = False  # Heeds `Design.protect`, for the fitted samples only.
+    protects: ClassVar[bool] = False  # Heeds `Design.protect`.
+    protects_by_batch: ClassVar[bool] = False  # By its make-up, so later samples need no label.
     removes_confounders: ClassVar[bool] = False  # Heeds `Design.confounders`.
-    heeds_phenotype: ClassVar[bool] = False  # For each batch's make-up, if it is given.
-    heeds_replicates: ClassVar[bool] = False  # If they are given; one that needs them says so.
     is_bounded: ClassVar[bool] = False  # Its abundances already meet `abundances.held_to`.
     treats_new_samples: ClassVar[bool] = False  # Of known batches, given no label of theirs.
     treats_new_batches: ClassVar[bool] = False

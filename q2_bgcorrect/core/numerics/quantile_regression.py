@@ -18,7 +18,7 @@ def _longest_step(*rates: np.ndarray) -> np.ndarray:
 
 def _interior_point(
     design: np.ndarray, products: np.ndarray, response: np.ndarray, levels: np.ndarray
-) -> np.ndarray:
+) -> tuple[np.ndarray, bool]:
     """Mehrotra's predictor and corrector, on: max y'a, with X'a = (1 - level) X'1 and 0 <= a <= 1.
 
     The design is orthonormal, and the response is a residual of it, of mean size 1. `over` and
@@ -71,18 +71,24 @@ def _interior_point(
         under += other * d_under
         over += other * d_over
         coefficients = coefficients + other * move
-    return solved
+    return solved, not len(active)
 
 
-def quantile_regression(design: np.ndarray, response: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """Levels x coefficients, for a design of full rank. Of tied solutions, the central one."""
+def quantile_regression(
+    design: np.ndarray, response: np.ndarray, levels: np.ndarray
+) -> tuple[np.ndarray, bool]:
+    """Levels x coefficients, for a design of full rank, and whether every level converged.
+
+    Of tied solutions, it gives the central one.
+    """
     basis, triangle = np.linalg.qr(design)
     start = basis.T @ response
     residuals = response - basis @ start
     scale = np.abs(residuals).mean() or 1.0
     products = (basis[:, :, None] * basis[:, None]).reshape(len(basis), -1)
-    moves = [
+    results = [
         _interior_point(basis, products, residuals / scale, levels[part])
         for part in blocks(len(levels), len(basis), BLOCK_CELLS)
     ]
-    return np.linalg.solve(triangle, (start + scale * np.vstack(moves)).T).T
+    moves, converged = zip(*results, strict=True)
+    return np.linalg.solve(triangle, (start + scale * np.vstack(moves)).T).T, all(converged)

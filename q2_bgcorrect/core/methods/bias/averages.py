@@ -41,7 +41,8 @@ class Damping:
             powers = None, (logs := np.log(steady)), logs**2, found.shares
             return np.array([np.bincount(found.places, w, samples.width) for w in powers])
 
-        counts, sums, squares, shares = sum(imap(moments, samples.pieces(rows)))
+        nothing = np.zeros((4, samples.width))
+        counts, sums, squares, shares = sum(imap(moments, samples.pieces(rows)), nothing)
         means = ratio(sums, counts)
         variances = np.maximum(ratio(squares - sums * means, counts - 1), LEAST_DEVIATION**2)
         return cls(start, np.exp(means + CAP_DEVIATIONS * np.sqrt(variances))), shares / len(rows)

@@ -91,7 +91,7 @@ class Fit:
                 term, self.abundances, np.bincount(term.codes), samples.constants, own
             )
             steps.append(updater(prior, partial(self._evidence, samples, term), cautious))
-        sort = self.population and partial(self.population.sort, samples)
+        sort = partial(self.population.sort, samples) if self.population else None
         settle(steps, samples.constants, sort)
 
         if reference is not None:
@@ -115,7 +115,7 @@ class Fit:
             if sum(len(own.rows) for own in sets) < SAMPLES_PER_BATCH * len(batch.logs):
                 continue
             rows = np.concatenate([own.rows for own in sets])
-            shares = sum(own.shares * len(own.rows) for own in sets) / len(rows)
+            shares = np.average([own.shares for own in sets], 0, [len(own.rows) for own in sets])
             term = Term(batch.codes, np.zeros(batch.logs.shape), present=batch.present)
             sizes = np.bincount(batch.codes[rows], None, len(batch.logs))
             prior = Shrinkage(term, shares, sizes, self.samples.constants)
@@ -152,15 +152,17 @@ def _blank_term(column: pd.Series, table: Table, modelled: np.ndarray) -> Term:
     return Term(codes(column), np.zeros(present.shape), present=present > 0)
 
 
-def bridge_codes(design: Design, among: np.ndarray | bool = True) -> np.ndarray:
-    """A code for each material that was measured under several technical conditions, or -1.
+def materials(design: Design) -> np.ndarray:
+    """Samples that differ in a biological label are two materials, whatever `replicates` says."""
+    labels = [design.need("replicates"), *filter(is_labels, design.biological)]
+    return joint_codes(*map(codes, labels))
 
-    Samples that differ in a biological label are not one material, whatever `replicates` says.
-    """
+
+def bridge_codes(design: Design, among: np.ndarray | bool = True) -> np.ndarray:
+    """A code for each material that was measured under several technical conditions, or -1."""
     if design.replicates is None:
         return np.full(len(design.need("batch")), -1)
-    labels = [design.replicates, *filter(is_labels, design.biological)]
-    groups = np.where(among, joint_codes(*map(codes, labels)), -1)
+    groups = np.where(among, materials(design), -1)
     conditions = joint_codes(*(pd.factorize(column)[0] for column in design.technical))
     spanning = varies_within(conditions, groups) & (groups >= 0)
     groups[spanning] = np.unique(groups[spanning], return_inverse=True)[1]

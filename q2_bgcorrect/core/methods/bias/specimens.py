@@ -117,8 +117,8 @@ class Specimens:
         contrast = weight = np.bincount(cell_of, dosed * doses)
         if bridged and len(cells):
             shared, keys = pd.factorize(gaps.pairs.astype(np.int64) * len(cells) + cell_of)
-            fitted = np.bincount(shared, dosed) ** 2
-            fitted /= np.bincount(gaps.pairs, weights)[keys // len(cells)]
+            totals = np.bincount(gaps.pairs, weights)[keys // len(cells)]
+            fitted = np.bincount(shared, dosed) ** 2 / totals
             contrast = np.maximum(weight - np.bincount(keys % len(cells), fitted), 0)
         score = np.bincount(cell_of, dosed * values)
         return cells, np.array([score, weight, contrast]), np.array(of_noise)

@@ -52,7 +52,8 @@ class Target:
         """A new batch's log factors, or None if its samples are like none of the fitted ones."""
         term = Term(np.full(samples.detections.shape[0], NEW), np.zeros((2, samples.width)))
         term.present = samples.detections.detected(rows)[None, samples.modelled] > 0
-        samples, matched = replace(samples, terms=[term, *samples.terms[1:]]), {}
+        samples = replace(samples, terms=[term, *samples.terms[1:]])
+        matched: dict[int, np.ndarray] = {}  # Its samples, by the fitted set that they are like.
 
         def sort() -> None:
             matched.clear()

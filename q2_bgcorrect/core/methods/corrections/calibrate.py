@@ -33,11 +33,12 @@ class Calibrate(Correction):
     takes = ABUNDANCES
     needs = frozenset({"batch"})
     protects = True
+    protects_by_batch = True
     removes_confounders = True
     treats_new_samples = True
     treats_new_batches = True
-    heeds_replicates = True
     is_bounded = True
+    heeds_phenotype: ClassVar[bool] = False
     cautious: ClassVar[bool] = False  # Corrects only a bias that is clearly there.
     constants = Constants()
     stored_form: ClassVar = BATCHES | {

@@ -15,7 +15,7 @@ from ...numerics.matrix import Matrix
 from ...numerics.quantile_regression import quantile_regression
 from ...numerics.sparse import Sparse
 from ...numerics.sparse_rows import interleaved
-from ...runtime.findings import Finding, note
+from ...runtime.findings import Finding, note, warning
 from ...runtime.parallel import blocks, pmap
 from ...runtime.progress import Progress
 from ...runtime.resources import require_memory
@@ -54,7 +54,10 @@ def _match(counts: np.ndarray, own: np.ndarray, wanted: np.ndarray) -> np.ndarra
     return np.where(n_equal > 0, np.rint(mean), wanted[np.arange(len(counts)), last])
 
 
-def _logistic(design: np.ndarray, detected: np.ndarray, trials: np.ndarray) -> np.ndarray:
+def _logistic(
+    design: np.ndarray, detected: np.ndarray, trials: np.ndarray
+) -> tuple[np.ndarray, bool]:
+    """The coefficients, and whether they converged."""
     coefficients, ridge = np.zeros(design.shape[1]), LOGISTIC_RIDGE * np.eye(design.shape[1])
     for _ in range(LOGISTIC_STEPS):
         p = expit(design @ coefficients)
@@ -62,8 +65,8 @@ def _logistic(design: np.ndarray, detected: np.ndarray, trials: np.ndarray) -> n
         step = np.linalg.solve(design.T * (trials * p * (1 - p)) @ design + ridge, gradient)
         coefficients += step / max(np.abs(step).max() / 4, 1)
         if gradient @ step < 1e-6:
-            break
-    return coefficients
+            return coefficients, True
+    return coefficients, False
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,17 +87,18 @@ class _Conditions:
         as_reference = rows * (np.arange(design.shape[1]) <= protected.shape[1])
         return cls(rows, as_reference, of_sample.ravel())
 
-    def correct(self, counts: np.ndarray, jitter: np.ndarray) -> np.ndarray | None:
-        """One feature's counts in the reference batch, or None if it has too few detections."""
+    def correct(self, counts: np.ndarray, jitter: np.ndarray) -> tuple[np.ndarray | None, bool]:
+        """One feature's counts in the reference batch, or None if it has too few detections; and
+        whether its regressions converged."""
         seen = np.flatnonzero(counts)
         positives = self.rows[self.of_sample[seen]]
         used = independent_columns(positives)
         used[0] = True
         if len(seen) <= used.sum():
-            return None
-        slopes = quantile_regression(positives[:, used], (counts + jitter)[seen], LEVELS)
+            return None, True
+        slopes, solved = quantile_regression(positives[:, used], (counts + jitter)[seen], LEVELS)
         trials, detected = (np.bincount(self.of_sample, w) for w in (None, counts > 0))
-        logistic = _logistic(self.rows, detected, trials)
+        logistic, settled = _logistic(self.rows, detected, trials)
 
         def curves(rows: np.ndarray) -> np.ndarray:
             present = np.maximum(expit(rows @ logistic), 1e-12)[:, None]
@@ -110,7 +114,7 @@ class _Conditions:
         corrected[seen] = _match(
             counts[seen], own[self.of_sample[seen]], wanted[self.of_sample[seen]]
         )
-        return np.clip(corrected, 0, LARGEST_RISE * counts.max())
+        return np.clip(corrected, 0, LARGEST_RISE * counts.max()), solved and settled
 
 
 @dataclass(frozen=True)
@@ -216,12 +220,15 @@ class Conqur(Correction):
         batch, columns = design.need("batch"), np.flatnonzero(self.adjusted_)
         conditions = _Conditions.of(batch, design.need("protect"), self.reference_)
         by_id, others = table.sample_ids.argsort().argsort(), codes(batch) != self.reference_
-        progress = Progress("ConQuR")
+        progress, self.unconverged_ = Progress("ConQuR"), np.zeros(table.shape[1], bool)
 
         def correct(part: slice, block: np.ndarray) -> np.ndarray:
             for feature, counts in zip(columns[part], block.T, strict=True):
                 rng = feature_generator(self.random_seed, table.feature_ids[feature])
-                corrected = conditions.correct(counts.copy(), rng.random(len(batch))[by_id])
+                corrected, converged = conditions.correct(
+                    counts.copy(), rng.random(len(batch))[by_id]
+                )
+                self.unconverged_[feature] = not converged
                 self.adjusted_[feature] = corrected is not None
                 if corrected is not None:
                     counts[others] = corrected[others]
@@ -239,4 +246,9 @@ class Conqur(Correction):
 
     def findings(self) -> list[Finding]:
         reference, unchanged = self.batches_[self.reference_], int((~self.adjusted_).sum())
-        return [note("conqur-reference", reference=reference, unchanged=unchanged)]
+        found = [note("conqur-reference", reference=reference, unchanged=unchanged)]
+        if len(stuck := self.feature_ids_[vars(self).get("unconverged_", slice(0))]):
+            found.append(
+                warning("conqur-not-converged", features=len(stuck), named=sorted(stuck)[:3])
+            )
+        return found

@@ -28,7 +28,10 @@ from ..stored_form import BATCHES, Stored
 TARGET_POINTS = 48
 PREVALENCE_Z = 3.5  # Standard errors by which a batch's prevalence may fall short of the limit.
 LEAST_KEPT = 0.7  # The limit is at least this share of the pooled prevalence.
-FAINT = 5e-3  # Only a proportion under this, or near some batch's detection limit, can be zeroed.
+FAINT = 5e-3  # Only a proportion under this can be zeroed.
+# A batch of at most this many samples, and this share of a typical one, sets nothing for the rest.
+MINOR_SIZE, MINOR_SHARE = 20, 0.25
+MINOR_WEIGHT = 1e-3
 PROTECTED_T_SQUARED = 2.0  # A protected effect with a smaller t^2, or F, is taken for noise.
 PRIOR_DEGREES = 5  # The weight of all features' variance in each one's.
 
@@ -43,6 +46,13 @@ class Constants:
     long_curve: int = 10
     least_noise: float = 0.01  # As a share of what chance gives.
     largest_offset: float = 3.0  # Of a batch's make-up, in standard deviations.
+    # A value further than this above its curve's upper quartile, in natural logs, may be a bloom.
+    # It moves only as a value at that fence does.
+    fence: float = 1.0
+    # A few detections can all be blooms. So the log of an abundant value falls by at most `reach`
+    # times the root of their number, and that of a fainter value by as much more as it is fainter.
+    abundant: float = 0.1
+    reach: float = 0.3
 
 
 @dataclass(eq=False)
@@ -57,8 +67,10 @@ class QuantileMatch(Correction):
     takes = ABUNDANCES
     needs = frozenset({"batch"})
     protects = True
+    protects_by_batch = True
     treats_new_samples = True
     treats_new_batches = True
+    is_bounded = True
     constants = Constants()
     stored_form: ClassVar = BATCHES | {
         "sizes": Stored("sizes_", int, "batches"),
@@ -90,9 +102,9 @@ class QuantileMatch(Correction):
         self.make_up_, self.effects_ = self._protected_effects(table, design)
         detected, present = table.values.detected(), Sparse(self.detected_).detected()
         self.matched_ = present > 1
-        smallest = table.detections.by_sample(np.minimum) / table.values.totals
-        detection_limit = max(np.median(smallest[rows]) for rows in groups.values())
-        self.faint_ = float(max(FAINT, 2 * detection_limit))
+        self.faint_ = FAINT
+        typical = np.median(np.repeat(self.sizes_, self.sizes_))
+        minor = self.sizes_ <= min(MINOR_SIZE, MINOR_SHARE * typical)
 
         degrees = detected - present
         usual = max(squares.sum() / max(degrees.sum(), 1), 1e-6)
@@ -102,9 +114,11 @@ class QuantileMatch(Correction):
         for code, size in enumerate(self.sizes_):
             prevalence, offsets = self.detected_[code].toarray()[0] / size, self._offsets(code)
             self.widest_ = np.maximum(self.widest_, _shifted(prevalence, offsets))
-            reachable = np.minimum(reachable, _shifted(_wilson_upper(prevalence, size), offsets))
+            if not minor[code]:
+                upper = _shifted(_wilson_upper(prevalence, size), offsets)
+                reachable = np.minimum(reachable, upper)
         self.limits_ = np.maximum(reachable, LEAST_KEPT * detected / table.shape[0])
-        self.target_ = self._typical_curves(present)
+        self.target_ = self._typical_curves(present, np.where(minor, MINOR_WEIGHT, 1))
 
     def _fit_curves(self, table: Table, batch: pd.Series) -> np.ndarray:
         """Gives each feature's sum of squares within batches."""
@@ -141,7 +155,7 @@ class QuantileMatch(Correction):
     def _bounded(self, offsets: np.ndarray) -> np.ndarray:
         return np.clip(offsets, -self.constants.largest_offset, self.constants.largest_offset)
 
-    def _typical_curves(self, present: np.ndarray) -> np.ndarray:
+    def _typical_curves(self, present: np.ndarray, say: np.ndarray) -> np.ndarray:
         """Features that are in equally many batches, `present`, are averaged together."""
         curves, target = self._curves(), np.zeros((len(present), TARGET_POINTS))
         by_feature, starts = np.argsort(curves.features, kind="stable"), present.cumsum() - present
@@ -155,7 +169,7 @@ class QuantileMatch(Correction):
             offsets = self._bounded(terms.sum(axis=1))
             shares = _shifted(np.outer(self.widest_[own.features], grid), -offsets[:, None])
             values = own.at(shares).reshape(*which.shape, -1).transpose(0, 2, 1)
-            weights = np.sqrt(own.sizes).reshape(len(features), 1, -1)
+            weights = (say[batches] * np.sqrt(own.sizes)).reshape(len(features), 1, -1)
             target[features] = _midmean(np.ascontiguousarray(values), weights)
 
         tasks = [
@@ -211,7 +225,7 @@ class QuantileMatch(Correction):
         groups = zip(members(batch).values(), known, strict=True)
         for done, _ in enumerate(imap(match, groups), 1):
             progress.update(f"batch {done:,} of {len(known):,}")
-        return rescale(weights, table)
+        return rescale(weights, table, bounded=True)
 
     def _match(self, values: Sparse, curves: Curves, offsets: np.ndarray) -> np.ndarray:
         """One batch's weights. A feature with no curve, or with no target, stays as it is."""
@@ -219,14 +233,21 @@ class QuantileMatch(Correction):
         curve_of = curves.by_feature(values.shape[1])
         strengths = self._strengths(curves, offsets) if len(curves) else np.zeros(0)
 
+        constants = self.constants
+        fences = curves.knots[:, 3 * (curves.n_knots - 1) // 4] + constants.fence
+        falls = constants.reach * np.sqrt(curves.detected)
+
         def weights(cells: Entries) -> np.ndarray:
             logs = log_proportions(values, cells.rows).values
             moved = np.flatnonzero(curve_of[cells.features] >= 0)
             features, before = cells.features[moved], logs[moved]
-            shares, outside = curves.shares_of(curve_of[features], before)
+            curve = curve_of[features]
+            judged = np.minimum(before, fences[curve])
+            shares, outside = curves.shares_of(curve, judged)
             shares = _shifted(shares, offsets[features])
-            moves = self._target(features, shares) + outside - before
-            logs[moved] += strengths[curve_of[features]] * moves
+            moves = strengths[curve] * (self._target(features, shares) + outside - judged)
+            abundant = np.minimum(np.exp(before) / constants.abundant, 1)
+            logs[moved] += np.maximum(moves, -falls[curve] / abundant)
             excess = (shares > self.limits_[features]) & (before < np.log(self.faint_))
             logs[moved[excess & self.trim]] = -np.inf
             return np.exp(logs)
@@ -277,7 +298,7 @@ def _midmean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The weighted mean of the middle half, along the last axis, so that no odd batch sets it."""
     order = np.argsort(values, axis=-1)
     reached = np.take_along_axis(np.broadcast_to(weights, values.shape), order, -1).cumsum(axis=-1)
-    middle = np.clip(reached / np.maximum(reached[..., -1:], 1), 0.25, 0.75)
+    middle = np.clip(reached / reached[..., -1:], 0.25, 0.75)
     return 2 * (np.diff(middle, prepend=0.25) * np.take_along_axis(values, order, -1)).sum(axis=-1)
 
 
