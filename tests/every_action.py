@@ -59,7 +59,7 @@ def contents(results):
             with tempfile.TemporaryDirectory() as folder:
                 result.export_data(folder)
                 frames |= {
-                    path.name: pd.read_csv(path, sep="\t", converters={0: str})
+                    path.name: pd.read_csv(path, sep="\t", converters={0: str, "batch": str})
                     for path in Path(folder).glob("*.tsv")
                 }
         elif kind.startswith("FeatureTable"):

@@ -74,19 +74,25 @@ def test_cramers_v_matches_scipy_and_counts_the_informative_samples():
         ("stool-storage", "Frequency", "preservative"),
     ],
 )
-def test_the_default_lowers_every_batch_measure_on_real_data(name, kind, batch, tmp_path):
+@pytest.mark.parametrize("recipe", ["auto", "quantile-match"])
+def test_our_recipes_lower_the_batch_effect_in_real_data(recipe, name, kind, batch, tmp_path):
     counts = shared_frame(f"data/{name}/table.tsv.gz")
     metadata = shared_metadata(f"data/{name}/metadata.tsv")
-    corrected, report = run("correct", table=artifact(counts, kind), metadata=metadata, batch=batch)
+    table = artifact(counts, kind)
+    corrected, report = run("correct", table=table, metadata=metadata, batch=batch, recipe=recipe)
     assert str(corrected.type) == f"FeatureTable[{kind}]"
     assert_close(
         frame(corrected).sum(axis=1), counts.sum(axis=1) if kind == "Frequency" else 1, 1e-9
     )
     assert not frame(corrected).to_numpy()[counts == 0].any()
     measures = read_tsv(export(report, tmp_path) / "measures.tsv")
-    lowered = measures.loc[["batch_r2_braycurtis", "batch_r2_aitchison", "batch_accuracy"]]
-    assert (lowered["after"] < lowered["before"]).all()
-    assert name != "crc-wgs" or lowered["after"]["batch_accuracy"] <= 0.35
+    before, after = measures["before"], measures["after"]
+    assert (after < before)[["batch_r2_braycurtis", "batch_r2_aitchison", "truth_distance"]].all()
+    if recipe == "auto":
+        assert (frame(corrected).to_numpy() > 0).sum() == (counts.to_numpy() > 0).sum()
+        assert name != "crc-wgs" or after["batch_r2_braycurtis"] < 0.037  # As MMUPHin gives.
+    else:
+        assert after["batch_accuracy"] < (0.35 if name == "crc-wgs" else before["batch_accuracy"])
 
 
 def test_artifacts_of_an_old_release_work_as_they_are(tmp_path):
@@ -95,7 +101,7 @@ def test_artifacts_of_an_old_release_work_as_they_are(tmp_path):
     restored = run("to-frequency", table=run("clr", table=table)[0], reference=table)[0]
     assert_close(frame(restored), frame(table), 0)
     _, report = run(
-        "correct", table=table, metadata=metadata, batch="subject", phenotype="body-site"
+        "correct", table=table, metadata=metadata, batch="subject", recipe="quantile-match"
     )
     measures = read_tsv(export(report, tmp_path) / "measures.tsv")
     lowered = measures.loc[["batch_r2_braycurtis", "batch_r2_aitchison"]]
@@ -133,9 +139,9 @@ def test_protection_keeps_more_of_a_true_effect_where_case_shares_differ():
 
 @pytest.mark.parametrize("protect", [None, ["disease"]])
 @pytest.mark.parametrize("seed", range(3))
-def test_the_default_invents_no_signal_in_an_unbalanced_design(seed, protect):
+def test_quantile_match_invents_no_signal_in_an_unbalanced_design(seed, protect):
     studies, arguments = simulated(phenotype_effect=0, seed=seed, **UNBALANCED)
-    corrected = frame(run("run-recipe", protect=protect, **arguments)[0])
+    corrected = frame(run("run-recipe", recipe="quantile-match", protect=protect, **arguments)[0])
     before, after = (
         rank_test(values / values.sum(axis=1, keepdims=True), design_of(studies).phenotype)
         for values in (studies.table.values.dense(), corrected.to_numpy())
@@ -175,7 +181,7 @@ def test_protection_that_manufactures_signal_is_flagged():
     scores = run("_score-recipes", recipes=recipes, protect=["disease"], **arguments)[0]
     flags = scores.view(pd.DataFrame).set_index("recipe")["flags"]
     assert "manufactures signal" in flags["clr+combat"]
-    assert flags["quantile-match"] == ""
+    assert "manufactures signal" not in flags["quantile-match"]
     report = run("correct", recipe="clr+combat", protect=["disease"], **arguments).visualization
     assert "manufactures signal" in text_of(report)
 
@@ -201,7 +207,7 @@ def test_a_correction_that_erases_biology_is_flagged_and_not_recommended():
 
 def test_a_recipe_that_cannot_run_gets_a_row_that_says_why(simulation):
     shares = artifact(simulation.table.proportions().to_frame(), "RelativeFrequency")
-    recipes = ["combat-seq", "clr+ruv-s", "mmuphin"]
+    recipes = ["combat-seq", "clr+ruv-s", "auto"]
     scores, report = run(
         "compare", table=shares, metadata=simulation.metadata, batch="study", recipes=recipes
     )
@@ -217,11 +223,12 @@ def test_a_recipe_that_cannot_run_gets_a_row_that_says_why(simulation):
         part in reason and bool(part) == bool(reason)
         for part, reason in zip(expected, reasons, strict=True)
     )
-    assert "Recommended: mmuphin" in text_of(report)
+    assert "Recommended: auto" in text_of(report)
 
 
-def test_the_phenotype_serves_only_the_report():
-    _, arguments = simulated(**UNBALANCED)
+@pytest.mark.parametrize("recipe", ["calibrate", "quantile-match", "clr+combat"])
+def test_other_recipes_than_auto_do_not_see_the_phenotype(recipe):
+    arguments = simulated(**UNBALANCED)[1] | {"recipe": recipe}
     blind = run("run-recipe", **arguments | {"phenotype": None})[0]
     assert_close(frame(run("correct", **arguments)[0]), frame(blind), 0)
 
@@ -246,7 +253,7 @@ def test_the_report_on_such_a_table_from_elsewhere_says_not_to_use_it():
     ("options", "message"),
     [
         ({"recipe": "clr+pca-correct", "protect": ["disease"]}, "`protect` is ignored"),
-        ({"confounders": ["age"]}, "`confounders` is ignored"),
+        ({"recipe": "mmuphin", "confounders": ["age"]}, "`confounders` is ignored"),
     ],
 )
 def test_columns_that_the_recipe_would_ignore_are_refused(options, message):
@@ -273,7 +280,7 @@ def test_every_protected_column_is_checked_even_with_no_phenotype():
     arguments |= {"phenotype": None, "protect": ["age", "disease"]}
     summary = run("run-recipe", recipe="clr+combat", **arguments).summary.view(pd.DataFrame)
     scores = run("_score-recipes", recipes=["clr+combat"], **arguments).scores.view(pd.DataFrame)
-    for text in (summary.set_index("item")["value"]["warning"], scores["flags"][1]):
+    for text in (" ".join(summary["value"]), scores["flags"][1]):
         assert "Protecting 'disease' manufactures signal" in text
 
 

@@ -49,9 +49,9 @@ def test_a_warning_is_known_by_its_severity_and_not_by_its_words(severity, flagg
     item = "note" if flagged else "warning"
     rows = pd.DataFrame([(item, "Anything.", "any", severity, "{}")], columns=SUMMARY_COLUMNS)
     summary = qiime2.Artifact.import_data("FitSummary", rows)
-    text = report_text(
-        "correction-report", tmp_path, summary=summary, **example("correction_report")
-    )
+    arguments = example("correction_report")
+    arguments["corrected_table"] = arguments["table"]
+    text = report_text("correction-report", tmp_path, summary=summary, **arguments)
     assert ("Something got worse" in text) == flagged
 
 

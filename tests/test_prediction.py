@@ -262,7 +262,7 @@ def test_a_collapse_is_named_even_with_few_folds(tmp_path):
     ("options", "message"),
     [
         ({"recipes": ["dcc"], "confounders": ["disease"]}, "leak the held-out labels"),
-        ({"confounders": ["age"]}, "`confounders` is ignored"),
+        ({"confounders": ["age"], "recipes": ["mmuphin"]}, "`confounders` is ignored"),
         ({"recipes": ["clr+ruv-g"]}, "needs `replicates`"),
         ({"batch": "half"}, "one of two batches held out"),
         ({"phenotype": "local"}, "Only one batch has values of 'local'"),

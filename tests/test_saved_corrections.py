@@ -17,7 +17,11 @@ from q2_bgcorrect.core.methods.saved import SavedCorrection, can_be_saved
 from q2_bgcorrect.core.runtime.errors import InputError
 
 VERSION_1, VERSION_2 = (FIXTURES / f"saved-corrections-v{version}" for version in (1, 2))
-STORED = sorted(path.name for path in VERSION_1.iterdir() if path.is_dir())
+STORED = sorted(
+    path for version in (VERSION_1, VERSION_2) for path in version.iterdir() if path.is_dir()
+)
+NEWEST = [path.name for path in STORED if path.parent == VERSION_2]
+each_stored = pytest.mark.parametrize("folder", STORED, ids=lambda p: f"{p.parent.name}/{p.name}")
 
 
 @pytest.fixture(scope="module")
@@ -40,8 +44,8 @@ def test_on_its_training_samples_it_gives_the_recipes_result(recipe, inputs, tmp
     assert_close(frame(applied), frame(run("run-recipe", **options).corrected_table), 0)
 
 
-def test_the_default_gives_the_standalone_actions_result_for_any_subset(inputs, correction):
-    whole = frame(run("quantile-match", batch="study", **inputs).corrected_table)
+def test_the_default_gives_the_recipes_result_for_any_subset(inputs, correction):
+    whole = frame(run("run-recipe", batch="study", **inputs).corrected_table)
     part = frame(inputs["table"]).iloc[[9, 2], ::-1]
     shouted = inputs["metadata"].assign(study=inputs["metadata"]["study"].str.upper())
     applied = run("apply-correction", correction=correction, table=artifact(part), metadata=shouted)
@@ -85,42 +89,41 @@ def test_every_step_that_can_be_saved_has_a_stored_file():
     def steps(names):
         return {step.name for name in names for step in Recipe.named(name).steps}
 
-    newest = [path.name for path in VERSION_2.iterdir()]
-    assert steps(newest) == steps(recipe_names(can_be_saved))
+    assert steps(NEWEST) == steps(recipe_names(can_be_saved))
 
 
 def assert_gives_the_stored_counts(folder):
-    """Of a known batch and a new one, as the first release gave them."""
+    """Of a known batch and a new one, as the release that wrote the file gave them."""
     saved = qiime2.Artifact.import_data("BatchCorrection", str(folder))
     samples = read_tsv(VERSION_1 / "samples.tsv")
     table = artifact(samples.drop(columns="study"))
     applied = run("apply-correction", correction=saved, table=table, metadata=samples[["study"]])
-    assert_close(frame(applied[0]), read_tsv(VERSION_1 / "expected.tsv").loc[folder.name], 0)
+    assert_close(frame(applied[0]), read_tsv(folder.parent / "expected.tsv").loc[folder.name], 0)
 
 
-@pytest.mark.parametrize("version", [VERSION_1, VERSION_2], ids=["1", "2"])
-@pytest.mark.parametrize("recipe", STORED)
-def test_each_format_version_still_gives_its_counts(recipe, version):
-    assert_gives_the_stored_counts(version / recipe)
+@each_stored
+def test_each_format_version_still_gives_its_counts(folder):
+    assert_gives_the_stored_counts(folder)
 
 
-@pytest.mark.parametrize("version", [VERSION_1, VERSION_2], ids=["1", "2"])
-@pytest.mark.parametrize("recipe", STORED)
-def test_tuning_a_method_changes_no_stored_correction(recipe, version, monkeypatch):
+@each_stored
+def test_tuning_a_method_changes_no_stored_correction(folder, monkeypatch):
     def tuned(value):
+        if isinstance(value, tuple):
+            return tuple(map(tuned, value))
         return value + 2 if isinstance(value, int) else value * 0.7
 
-    for step in map(type, Recipe.named(recipe).steps):
+    for step in map(type, Recipe.named(folder.name).steps):
         constants = {name: tuned(value) for name, value in asdict(step.constants).items()}
         monkeypatch.setattr(step, "constants", replace(step.constants, **constants))
         module = sys.modules[step.__module__]
         for name, value in list(vars(module).items()):
             if name.isupper() and type(value) in (int, float):
                 monkeypatch.setattr(module, name, tuned(value))
-    assert_gives_the_stored_counts(version / recipe)
+    assert_gives_the_stored_counts(folder)
 
 
-@pytest.mark.parametrize("recipe", STORED)
+@pytest.mark.parametrize("recipe", NEWEST)
 def test_the_stored_form_is_that_of_the_newest_files(recipe, inputs):
     """If this fails, raise FORMAT_VERSION and migrate the older files."""
 

@@ -181,6 +181,7 @@ def correction_report(audit: Audit, summary: Summary) -> Report:
     measures = pd.DataFrame(
         {"before": audit.before.measures, "after": audit.after.measures}
     ).rename_axis("measure")
+    measures = measures.drop("most_moved").astype(float)
     report.download("measures.tsv", measures, "The measures before and after.")
 
     report.heading("Design check")

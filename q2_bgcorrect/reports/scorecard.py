@@ -24,7 +24,7 @@ GROUPS = {
         "All distances are Bray-Curtis. The first two columns are from a copy of this study whose "
         "truth is known: its samples are dealt afresh among the batches, like for like, and given "
         "the estimated bias and a bloom. A sample's move is the share of its reads that changed "
-        "feature. It was thrown if that is over half, and three times its batch's median.",
+        "feature. It was thrown if that is over half, and 0.4 above its batch's median.",
         {
             "truth_distance": ("Distance from truth", "{:.3f}"),
             "bloom_kept": ("Bloom kept", PERCENT),

@@ -13,6 +13,7 @@ from ...artifacts.tables import read_table
 from ...core.methods.bias.estimates import Estimates
 from ...core.methods.corrections.calibrate import Calibrate
 from ...core.runtime.errors import InputError
+from ...core.study.design_checks import require_replicates
 from ...core.study.standards import matched_standards
 from ...core.study.table import Table
 from ...reports.bias import bias_report
@@ -82,6 +83,8 @@ def calibrate(
     sample's total is kept. plot-bias draws the factors."""
     study, step = read_study(table, locals()), Calibrate(reference_batch)
     study.require_taking_part("batch", reference_batch, "reference_batch")
+    if study.design.replicates is not None:
+        require_replicates(study.design.replicates)
     odd: OddSamples = "refuse" if expected is None else "ignore"
     with opened(table, step.name, step.memory, threads, study, [expected], odd) as split:
         design = split.design

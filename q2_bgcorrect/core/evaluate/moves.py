@@ -9,8 +9,9 @@ from ..runtime.errors import name_some
 from ..runtime.parallel import pmap
 from ..study.table import Table
 
-# A sample was thrown if this share of its reads changed feature, and that many times its batch's.
-THROWN, BEYOND_ITS_BATCH = 0.5, 3.0
+# A sample was thrown if this share of its reads changed feature, and that much more than is usual
+# in its batch.
+THROWN, BEYOND_ITS_BATCH = 0.5, 0.4
 NAMED = 3
 
 
@@ -45,7 +46,7 @@ def sample_moves(before: Table, after: Table, batch: pd.Series) -> pd.DataFrame:
 def move_scores(moves: pd.DataFrame) -> dict[str, Any]:
     moved = moves["moved"]
     usual = moved.groupby(moves["batch"]).transform("median")
-    thrown = moves.index[(moved > THROWN) & (moved > BEYOND_ITS_BATCH * usual)]
+    thrown = moves.index[(moved > THROWN) & (moved > usual + BEYOND_ITS_BATCH)]
     named = thrown if len(thrown) else moves.index[moved > 0]
     return {
         "move_median": moved.median(),

@@ -53,6 +53,7 @@ class Recipe:
     name: str
     transform: Transform | None
     correction: Correction | None
+    keeps_totals: bool = True  # Even of a count model. Corrections saved in version 1 did not.
 
     @classmethod
     def named(cls, name: str, **settings: Any) -> "Recipe":
@@ -210,7 +211,7 @@ class Recipe:
             corrected = restore(rule, prepared.values, reference, self.transform.log_base)
         else:
             reference, corrected = prepared, self._correct(prepared, design)
-            if not self.correction.is_bounded:
+            if self.keeps_totals and not self.correction.is_bounded:
                 corrected = corrected.with_values(held_to(corrected.detections, reference))
         if reference is table:
             return corrected

@@ -109,6 +109,7 @@ class SavedCorrection:
         return {
             "format_version": FORMAT_VERSION,
             "recipe": self.recipe.name,
+            "keeps_totals": self.recipe.keeps_totals,
             "table_type": self.scale.value,
             "batch_column": self.batch_column,
             "batches": self.batches,
@@ -152,7 +153,8 @@ class SavedCorrection:
             raise ValueError("its recipe, feature IDs or batches are not valid")
         records = zip(recipe.steps, document["steps"], strict=True)
         steps = [read_step(type(step), record, arrays, ids) for step, record in records]
-        recipe = Recipe(recipe.name, steps[0] if recipe.transform else None, steps[-1])
+        transform = steps[0] if recipe.transform else None
+        recipe = Recipe(recipe.name, transform, steps[-1], bool(document["keeps_totals"]))
         recipe.feature_ids_ = ids
         profiles = {
             k.removeprefix(PROFILES): v for k, v in arrays.items() if k.startswith(PROFILES)

@@ -91,4 +91,4 @@ def from_version_1(
         state = RESHAPED.get(step["name"], dict)(state)
         constants = CONSTANTS.get(step["name"], {})
         steps.append(step | {"constants": constants, "state": state, "arrays": {}})
-    return document | {"format_version": 2, "steps": steps}, {}
+    return document | {"format_version": 2, "keeps_totals": False, "steps": steps}, {}

@@ -11,7 +11,7 @@ class Constants:
     reach: float = 0.55  # Nor is a log factor beyond this, over its standard error.
     most_rounds: int = 30
     settled: float = 0.004  # The mean change in a sample's log factors that ends the rounds.
-    sorting_rounds: Sequence[int] = (0, 3)  # Those in which samples are sorted into kinds.
+    sorting_round: int = 3  # Samples are sorted into kinds at the start, and again in this one.
     least_likeness: float = 0.5  # Of batches that are compared; 1 for samples of one population.
     linear_from: float = 0.004  # Averages are of logs below this proportion, and linear above.
     dominant_from: float = 0.2  # A feature counts as at most this much of its sample's size.

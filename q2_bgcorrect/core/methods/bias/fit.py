@@ -1,6 +1,7 @@
 """Weigh all the evidence of bias into one estimate."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
@@ -41,14 +42,16 @@ def updater(prior: Shrinkage, evidence: Callable[[], Evidence], cautious: bool) 
 
 
 def settle(steps: list[Step], constants: Constants, sort: Callable[[], None] | None = None) -> None:
-    """Take the steps in turn until they change nothing, and the samples are sorted for good."""
-    progress, last_sorting = Progress("Estimating the bias"), max(constants.sorting_rounds)
+    """Take the steps in turn until they change little, and the samples have been sorted again."""
+    progress = Progress("Estimating the bias")
     for done in range(constants.most_rounds):
-        if sort and done in constants.sorting_rounds:
+        if sort and done == constants.sorting_round:
             sort()
         change = sum(step() for step in steps)
         progress.update(f"round {done + 1}")
-        if not change or (change < constants.settled and not (sort and done < last_sorting)):
+        if not change or (
+            change < constants.settled and not (sort and done < constants.sorting_round)
+        ):
             break
 
 
@@ -84,8 +87,13 @@ class Fit:
     def run(self, reference: int | None, cautious: bool) -> None:
         """`reference` is the code of a batch whose samples are to stay as they are."""
         samples, batch = self.samples, self.terms[0]
+        if self.population:
+            self.population.sort(samples)
         steps: list[Step] = [self._update_shared] if self.standards else []
         for term in sorted(self.terms, key=lambda term: len(term.logs)):  # Outer levels first.
+            if cautious and self._explained_by_make_up(term):
+                term.variances = np.zeros(term.logs.shape)
+                continue
             own = reference if term is batch else None
             prior = Shrinkage(
                 term, self.abundances, np.bincount(term.codes), samples.constants, own
@@ -102,6 +110,16 @@ class Fit:
             batch.logs, shared.logs = batch.logs + shared.logs, np.zeros(shared.logs.shape)
             if reference is None and batch.variances is not None:
                 batch.variances = batch.variances + shared.variances
+
+    def _explained_by_make_up(self, term: Term) -> bool:
+        """Whether no clear bias is left once even doubtful effects of the phenotype are allowed."""
+        if self.population is None or not (strict := self.population.biology).is_strict:
+            return False
+        self.population.biology, trial = strict.lenient(), replace(term)
+        prior = Shrinkage(trial, self.abundances, np.bincount(term.codes), self.samples.constants)
+        prior.update(self._evidence(self.samples, term))
+        self.population.biology = strict
+        return prior.support < prior.constants.least_support
 
     def by_kind(self) -> dict[int, np.ndarray]:
         """Each kind's departures from the batches' log factors, where it clearly has some."""

@@ -4,7 +4,7 @@ Effects are estimated inside batches, so no bias can enter them. They serve only
 batch's factors, so no sample's own label enters its values.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from .factors import ratio
 
 # An effect with this p-value is half allowed for. The phenotype's must be clear, since allowing
 # for one that is only noise would plant it between the batches, as a false finding.
-PROTECTED_P, PHENOTYPE_P = 0.15, 0.001
+PROTECTED_P, PHENOTYPE_P = 0.05, 0.001
 SHARPNESS = 4
 
 
@@ -38,6 +38,14 @@ class Biology:
             np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts]).astype(int),
             [PROTECTED_P if c.name in protected else PHENOTYPE_P for c in design.biological],
         )
+
+    @property
+    def is_strict(self) -> bool:
+        return PHENOTYPE_P in self.p_values
+
+    def lenient(self) -> "Biology":
+        """With the phenotype treated as a protected column."""
+        return replace(self, p_values=[PROTECTED_P] * len(self.p_values))
 
     def expected(
         self,

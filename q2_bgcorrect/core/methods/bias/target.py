@@ -75,6 +75,7 @@ class Target:
                 comparison.add_levels(sums, typical, typical.means, stored_as=FITTED)
             return comparison.evidence()
 
+        sort()
         prior = Shrinkage(term, self.abundances, np.array([1, 0]), samples.constants, FITTED)
         settle([updater(prior, evidence, cautious)], samples.constants, sort)
         return term.logs[NEW] if matched else None
