@@ -7,10 +7,10 @@ itself for an abundant one, capped so that no bloom rules the mean.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_matrix
 
+from ...numerics.cells import Entries
 from ...runtime.parallel import imap
-from .factors import Evidence, Found, Samples, Term, ratio
+from .factors import Evidence, Samples, Term, as_matrix, ratio
 
 USUAL_SIZE = 0.7  # Keeps ratios to a sample's steadied size on the scale of proportions.
 CAP_DEVIATIONS = 2.0  # A detection counts as at most this far above its feature's mean log.
@@ -20,11 +20,11 @@ LEAST_ELASTICITY = 0.25
 LEAST_RATIO = 0.05  # Of a mean to the expected one, in one round.
 
 
-def _steadied(samples: Samples, rows: np.ndarray) -> tuple[Found, np.ndarray]:
+def _steadied(samples: Samples, rows: np.ndarray) -> tuple[Entries, np.ndarray]:
     """The detections, and their ratios to a sample size that no single feature rules."""
-    found, most = samples.found(rows), samples.constants.dominant_from
-    sizes = 1 - np.bincount(found.owners, found.shares**2 / (found.shares + most))
-    return found, found.shares * (USUAL_SIZE / sizes)[found.owners]
+    found = samples.found(rows)
+    excess = found.values**2 / (found.values + samples.constants.dominant_from)
+    return found, found.values * found.spread(USUAL_SIZE / (1 - found.reduce(np.add, excess)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +38,8 @@ class Damping:
 
         def moments(piece: np.ndarray) -> np.ndarray:
             found, steady = _steadied(samples, piece)
-            powers = None, (logs := np.log(steady)), logs**2, found.shares
-            return np.array([np.bincount(found.places, w, samples.width) for w in powers])
+            powers = None, (logs := np.log(steady)), logs**2, found.values
+            return np.array([np.bincount(found.features, w, samples.width) for w in powers])
 
         nothing = np.zeros((4, samples.width))
         counts, sums, squares, shares = sum(imap(moments, samples.pieces(rows)), nothing)
@@ -79,18 +79,22 @@ class Sums:
 
         def of_piece(piece: np.ndarray) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
             (found, steady), at = _steadied(samples, piece), position[piece]
-            shares = np.minimum(steady, damping.caps[found.places])
-            linear, own = shares / samples.constants.linear_from, weights[at][found.owners]
+            shares = np.minimum(steady, damping.caps.take(found.features))
+            linear = shares / samples.constants.linear_from
             values = np.log1p(shares / damping.start) + linear
             slopes = (shares / (shares + damping.start) + linear) * (shares == steady)
-            first, weighted = local[at[0]], own * values
-            cells = (local[at] - first)[found.owners] * width + found.places
-            size = (local[at[-1]] - first + 1) * width
-            sums = [np.bincount(cells, w, size) for w in (weighted, weighted * values)]
-            starts = np.searchsorted(found.owners, np.arange(len(piece) + 1))
-            matrix = csr_matrix((weighted, found.places, starts), (len(piece), width))
-            by_feature = np.bincount(found.places, own * slopes, width)
-            return first, np.reshape(sums, (2, -1, width)), by_feature, columns[at].T @ matrix
+            # Products with the samples' weights, level by level, are much the fastest sums.
+            first, own = local[at[0]], weights[at]
+            by_level = own[:, None] * (local[at, None] == np.arange(first, local[at[-1]] + 1))
+            matrix = as_matrix(found, values, width)
+            totals, products = np.split(
+                np.column_stack([by_level, own[:, None] * columns[at]]).T @ matrix,
+                [by_level.shape[1]],
+            )
+            matrix.data **= 2
+            squares = by_level.T @ matrix
+            matrix.data = slopes
+            return first, np.array([totals, squares]), own @ matrix, products
 
         sums, slopes = np.zeros((2, len(levels), width)), np.zeros(width)
         products = np.zeros((columns.shape[1], width))

@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
 from ...numerics.cells import Entries
+from ...numerics.matrix import EVERY
 from ...numerics.sparse import Sparse
 from ...runtime.parallel import CACHE_CELLS
 from .constants import Constants
+
+MOST_LEVELS = 4  # In one piece of work, roughly.
 
 
 @dataclass(eq=False)
@@ -32,10 +36,11 @@ class Term:
     def blank(cls, codes: np.ndarray, width: int, doses: np.ndarray | None = None) -> "Term":
         return cls(codes, np.zeros((codes.max() + 1, width)), doses)
 
-    def at(self, samples: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """The log factors of some cells."""
-        logs = self.logs.ravel().take(self.codes[samples] * self.logs.shape[1] + places)
-        return logs if self.doses is None else logs * self.doses[samples]
+    def at(self, rows: np.ndarray, lengths: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """The log factors of some samples' cells, of which each has `lengths`."""
+        cells = np.repeat(self.codes[rows] * self.logs.shape[1], lengths)
+        logs = self.logs.ravel().take(np.add(cells, places, out=cells))
+        return logs if self.doses is None else logs * np.repeat(self.doses[rows], lengths)
 
     def mean_over(self, rows: np.ndarray) -> np.ndarray:
         doses = None if self.doses is None else self.doses[rows]
@@ -67,15 +72,6 @@ class Evidence:
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
-    """Some samples' detections of the modelled features."""
-
-    owners: np.ndarray  # Positions among those samples.
-    places: np.ndarray  # Positions among the modelled features.
-    shares: np.ndarray  # Of the whole sample, after correction.
-
-
-@dataclass(frozen=True, eq=False)
 class Samples:
     """A table under the current estimates."""
 
@@ -96,32 +92,47 @@ class Samples:
         """With one more term."""
         return replace(self, terms=[*self.terms, term])
 
-    def logs(self, samples: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """Some cells' log factors, all terms together."""
-        logs = sum((term.at(samples, places) for term in self.terms), np.zeros(len(places)))
+    def logs(self, rows: np.ndarray, lengths: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """As `Term.at`, for all terms together."""
+        logs = reduce(np.add, (term.at(rows, lengths, places) for term in self.terms))
         return np.clip(logs, -self.constants.largest_log, self.constants.largest_log, out=logs)
 
     def weights(self, cells: Entries, rows: np.ndarray) -> np.ndarray:
         """The cells of these samples, each divided by its factor."""
-        places = self.places[cells.features]
-        logs = self.logs(np.repeat(rows, cells.lengths), places) * (places >= 0)
-        return cells.values * np.exp(-logs)
+        return self._divided(cells, rows, self.places.take(cells.features))
 
-    def found(self, rows: np.ndarray) -> Found:
+    def _divided(self, cells: Entries, rows: np.ndarray, places: np.ndarray) -> np.ndarray:
+        logs = self.logs(rows, cells.lengths, places)
+        logs *= places >= 0
+        return np.divide(cells.values, np.exp(logs, out=logs), out=logs)
+
+    def found(self, rows: np.ndarray) -> Entries:
+        """These samples' corrected proportions, with features by their modelled places."""
         cells = self.detections.take(rows).entries()
-        values, places = self.weights(cells, rows), self.places[cells.features]
-        owners, kept = np.repeat(np.arange(len(rows)), cells.lengths), places >= 0
-        values /= cells.spread(cells.reduce(np.add, values))
-        return Found(owners[kept], places[kept], values[kept])
+        places = self.places.take(cells.features)
+        values, lengths = self._divided(cells, rows, places), cells.lengths
+        values *= cells.spread(1 / cells.reduce(np.add, values))
+        if not (kept := places >= 0).all():
+            lengths = cells.reduce(np.add, 1.0 * kept).astype(np.intp)
+            places, values = places[kept], values[kept]
+        return Entries(EVERY, EVERY, lengths, places, values)
 
     def pieces(self, rows: np.ndarray, levels: np.ndarray | None = None) -> list[np.ndarray]:
         """Cut samples into runs of few detections and, if sorted by level, of few levels."""
         cost = self.detections.lengths[rows].astype(float)
         if levels is not None:
-            cost += self.width / 2 * (np.diff(levels[rows], prepend=-1) > 0)
+            cost += max(self.width / 2, CACHE_CELLS / MOST_LEVELS) * (
+                np.diff(levels[rows], prepend=-1) > 0
+            )
         piece = cost.cumsum() // max(CACHE_CELLS, 4 * self.width)
         edges = [0, *np.flatnonzero(np.diff(piece)) + 1, len(rows)]
         return [rows[start:stop] for start, stop in pairwise(edges)]
+
+
+def as_matrix(cells: Entries, values: np.ndarray, width: int) -> csr_matrix:
+    """The cells that `Samples.found` gave, with these values."""
+    layout = values, cells.features, np.append(0, cells.lengths.cumsum())
+    return csr_matrix(layout, (len(cells.lengths), width))
 
 
 def ratio(top: np.ndarray | float, bottom: np.ndarray | float) -> np.ndarray:

@@ -6,7 +6,7 @@ import pandas as pd
 from ...numerics.linear import group_means, group_sums
 from ...runtime.parallel import pmap
 from ...study.subsample import MOST_SAMPLES, seeded_rows
-from .factors import Samples, ratio
+from .factors import Samples, as_matrix, ratio
 
 FEATURES = 100  # The most abundant ones decide a sample's kind.
 MOST_KINDS = 12
@@ -23,14 +23,10 @@ def deciding_features(abundances: np.ndarray) -> np.ndarray:
 
 def profiles_of(samples: Samples, rows: np.ndarray, deciding: np.ndarray) -> np.ndarray:
     """Samples x deciding features: the roots of the corrected proportions."""
-    columns = np.full(samples.width, -1)
-    columns[deciding] = np.arange(len(deciding))
 
     def roots(piece: np.ndarray) -> np.ndarray:
-        found, block = samples.found(piece), np.zeros((len(piece), len(deciding)))
-        kept = columns[found.places] >= 0
-        block[found.owners[kept], columns[found.places[kept]]] = np.sqrt(found.shares[kept])
-        return block
+        found = samples.found(piece)
+        return np.sqrt(as_matrix(found, found.values, samples.width)[:, deciding].toarray())
 
     return np.vstack(pmap(roots, samples.pieces(rows)))
 

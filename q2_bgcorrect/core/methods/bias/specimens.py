@@ -8,7 +8,7 @@ from scipy.sparse import csr_matrix
 
 from ...numerics.linear import membership
 from ...runtime.parallel import CACHE_CELLS, imap
-from .factors import Evidence, Samples, Term, ratio
+from .factors import Evidence, Samples, Term, as_matrix, ratio
 
 FIRST_NOISE = 0.2  # The standard deviation of a repeated measurement's log, until it is estimated.
 LEAST_NOISE = 0.01
@@ -68,7 +68,7 @@ class Specimens:
     def _gaps(self, samples: Samples, rows: np.ndarray) -> Gaps:
         found = samples.found(rows)
         groups, local = np.unique(self.groups[rows], return_inverse=True)
-        read = csr_matrix((found.shares, (found.owners, found.places)), (len(rows), samples.width))
+        read = as_matrix(found, found.values, samples.width)
         held = membership(local, len(groups)) @ read if self.known is None else self.known[groups]
         held.sort_indices()
         lengths = np.diff(held.indptr)[local]
@@ -79,7 +79,7 @@ class Specimens:
         due = held.data[pairs]
         due = due * ratio(np.bincount(owners, shares), np.bincount(owners, due))[owners]
         # A feature that was favoured had more reads than its corrected share suggests.
-        depths = self.depths[own] * np.exp(samples.logs(own, places))
+        depths = self.depths[own] * np.exp(samples.logs(rows, lengths, places))
         seen, expected = shares * depths + ADDED_READS, due * depths + ADDED_READS
         faintness = 1 + FAINT / np.maximum(due, 1e-12)
         return Gaps(own, places, pairs, np.log(seen / expected), faintness, 1 / expected)
