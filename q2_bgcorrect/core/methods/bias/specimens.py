@@ -107,12 +107,18 @@ class Specimens:
             weights = (TAIL_DEGREES + 1) / (TAIL_DEGREES * variances + squares)
         tamed = weights * variances
         weights = tamed / (DISTRUST * noise + gaps.counting)
-        degrees, say = np.maximum(free - weights * doubt, 0), np.square(noise / variances)
-        excess = (tamed * values**2 - degrees * gaps.counting) / gaps.faintness
-        of_noise = [np.bincount(groups, say * part, len(self.noise)) for part in (excess, degrees)]
-
         doses = 1.0 if term.doses is None else term.doses[gaps.rows]
         cell_of, cells = pd.factorize(term.codes[gaps.rows] * samples.width + gaps.places)
+
+        # Noise is how specimens disagree with each other or, where one is alone, with the estimate.
+        sums = np.bincount(cell_of, weights)[cell_of]
+        alone = weights > 0.9 * sums
+        left = np.where(alone, values, values - np.bincount(cell_of, weights * values)[cell_of] / sums)
+        degrees = np.where(alone, np.maximum(free - weights * doubt, 0), free * (1 - weights / sums))
+        excess = (tamed * left**2 - degrees * gaps.counting) / gaps.faintness
+        say = np.square(noise / variances)
+        of_noise = [np.bincount(groups, say * part, len(self.noise)) for part in (excess, degrees)]
+
         dosed = weights * doses * (free > 1e-9)
         contrast = weight = np.bincount(cell_of, dosed * doses)
         if bridged and len(cells):
