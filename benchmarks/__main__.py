@@ -5,10 +5,10 @@ import csv
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import evidence, interfaces, peers, sparse, targets
+from . import evidence, interfaces, peers, sparse, targets, truth
 from .inputs import SIZES
 
-SUITES = ("interfaces", "peers", "sparse", "targets", "evidence")
+SUITES = ("interfaces", "peers", "sparse", "targets", "evidence", "truth")
 
 
 def rows_of(suite: str, options: argparse.Namespace) -> Iterator[dict[str, object]]:
@@ -21,7 +21,7 @@ def rows_of(suite: str, options: argparse.Namespace) -> Iterator[dict[str, objec
         return peers.measure(options.sizes, wanted)
     if suite == "sparse":
         return sparse.measure(options.folder, wanted)
-    jobs = (targets if suite == "targets" else evidence).JOBS
+    jobs = {"targets": targets, "evidence": evidence, "truth": truth}[suite].JOBS
     return (row for job in jobs if wanted(job.__name__) for row in job())
 
 

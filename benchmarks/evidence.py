@@ -33,7 +33,7 @@ TABLES = {
     "preservation-16s": (Scale.COUNTS, "preservative", "subject"),
     "stool-storage": (Scale.COUNTS, "preservative", "donor"),
 }
-CANDIDATES = ["none", "quantile-match", "mmuphin", "clr+combat", "combat-seq", "conqur"]
+CANDIDATES = ["none", "auto", "quantile-match", "mmuphin", "clr+combat", "combat-seq", "conqur"]
 SHOWN = [
     "batch_r2_braycurtis",
     "batch_r2_aitchison",
@@ -71,6 +71,7 @@ def colorectal_cancer() -> Rows:
         held_out = [fold for part in parts for fold in folds.folds_of(part, design, folds.LODO, 0)]
         for recipe in (
             "none",
+            "auto",
             "quantile-match",
             "mmuphin",
             "clr+combat",

@@ -48,6 +48,7 @@ ACTIONS: dict[str, dict[str, Any]] = {
     "mmuphin": COUNTS | BATCH,
     "conqur": COUNTS | BATCH,
     "quantile-match": COUNTS | BATCH,
+    "calibrate": COUNTS | BATCH,
     "percentile-normalize": COUNTS | DISEASE | {"control": "control"},
     "fit-correction": COUNTS | BATCH,
     "apply-correction": {"correction": "correction.qza"} | COUNTS | METADATA,

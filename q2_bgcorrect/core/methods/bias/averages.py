@@ -13,7 +13,7 @@ from ...runtime.parallel import imap
 from .factors import Evidence, Samples, Term, as_matrix, ratio
 
 USUAL_SIZE = 0.7  # Keeps ratios to a sample's steadied size on the scale of proportions.
-CAP_DEVIATIONS = 2.0  # A detection counts as at most this far above its feature's mean log.
+CAP_DEVIATIONS = 2.25  # A detection counts as at most this far above its feature's mean log.
 LEAST_DEVIATION = 0.25
 PRIOR_DEGREES = 0.5  # The weight of a coefficient of variation of 1 in each feature's.
 LEAST_ELASTICITY = 0.25

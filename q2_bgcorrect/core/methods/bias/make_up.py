@@ -20,7 +20,7 @@ from .factors import ratio
 # An effect with this p-value is half allowed for. The phenotype's must be clear, since allowing
 # for one that is only noise would plant it between the batches, as a false finding.
 PROTECTED_P, PHENOTYPE_P = 0.05, 0.001
-SHARPNESS = 4
+SHARPNESS = 8  # Of the step from ignoring an effect to allowing for all of it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,8 @@ class Biology:
             precision, degrees = _inverse(inverse[np.ix_(own, own)] * len(self.columns))
             signal = (slopes[own] * (precision @ slopes[own])).sum(axis=0) * len(self.columns)
             bar = chdtri(max(degrees, 1), p_value) * noise
-            kept = ratio(signal**SHARPNESS, signal**SHARPNESS + bar**SHARPNESS)
+            odds = np.minimum(ratio(signal, np.maximum(bar, 1e-12)), 1e3) ** SHARPNESS
+            kept = odds / (1 + odds)
             slopes[own] *= kept
             give = per_share * noise * (1 - kept)
             slopes[own] -= np.outer(slopes[own] @ per_share, ratio(give, give @ per_share))

@@ -14,7 +14,7 @@ from .averages import Comparison, Damping, Sums, Typical
 from .factors import Evidence, Samples, Term, ratio
 from .make_up import Biology, beyond, inside_levels
 
-STARTS = 1e-4, 3e-3  # The least and the most proportion from which logs are started.
+STARTS = 5e-5, 3e-3  # The least and the most proportion from which logs are started.
 SHALLOW = 0.9  # Between those, this share of the samples can detect it.
 
 

@@ -113,8 +113,12 @@ class Specimens:
         # Noise is how specimens disagree with each other or, where one is alone, with the estimate.
         sums = np.bincount(cell_of, weights)[cell_of]
         alone = weights > 0.9 * sums
-        left = np.where(alone, values, values - np.bincount(cell_of, weights * values)[cell_of] / sums)
-        degrees = np.where(alone, np.maximum(free - weights * doubt, 0), free * (1 - weights / sums))
+        left = np.where(
+            alone, values, values - np.bincount(cell_of, weights * values)[cell_of] / sums
+        )
+        degrees = np.where(
+            alone, np.maximum(free - weights * doubt, 0), free * (1 - weights / sums)
+        )
         excess = (tamed * left**2 - degrees * gaps.counting) / gaps.faintness
         say = np.square(noise / variances)
         of_noise = [np.bincount(groups, say * part, len(self.noise)) for part in (excess, degrees)]
