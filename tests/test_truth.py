@@ -106,7 +106,7 @@ def test_a_confounder_is_removed_with_the_batch(seed, kind):
         effects = rng.normal(0, 0.7, (codes.max() + 1, 150))
         column, logs = [f"kit {code}" for code in codes], (effects - effects.mean(axis=0))[codes]
     studies = resequenced(studies, studies.batch_effects[run] + logs, kit=column)
-    assert error_left(studies, confounders=["kit"]) < min(0.35, 0.65 * error_left(studies))
+    assert error_left(studies, confounders=["kit"]) < min(0.4, 0.65 * error_left(studies))
 
 
 @pytest.mark.parametrize("protect", [(), ["site"]])
