@@ -9,7 +9,7 @@ from .page import Report
 
 Z = 1.96
 LONGEST_NAME = 45
-TICKS = [0.01, 0.03, 0.1, 0.3, 0.5, 1, 2, 3, 10, 30, 100]
+TICKS = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100]
 
 
 def _short(name: str) -> str:

@@ -97,8 +97,9 @@ def _add_moves(report: Report, moves: pd.DataFrame) -> None:
     by_batch = dict(list(moves["moved"].groupby(moves["batch"])))
     report.chart(
         "sample-moves",
-        charts.boxes(by_batch, "Share of reads that changed feature", rangemode="tozero"),
-        "Each sample's Bray-Curtis distance from what it was, by batch. Whiskers span 5% to 95%.",
+        charts.boxes(by_batch, "Distance moved", rangemode="tozero"),
+        "Each sample's Bray-Curtis distance from what it was, which is the share of its reads that "
+        "changed feature. Whiskers span 5% to 95%.",
     )
     report.table(
         moves.head(MOST_CHANGED_SHOWN).rename(columns={"feature": "feature that changed most"}),

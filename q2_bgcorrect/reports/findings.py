@@ -91,7 +91,7 @@ def _harm_trial(before: dict[str, float], after: dict[str, float]) -> str:
     if isnan(distance := after["truth_distance"]):
         return sentence(note("harm-unchecked"))
     return (
-        "On a copy of this study whose truth is known, a sample's mean distance from its truth "
+        "In a simulated copy of this study, a sample's mean distance from its truth "
         f"goes from {before['truth_distance']:.3f} to {distance:.3f}."
     )
 
@@ -175,9 +175,9 @@ SENTENCES: dict[str, str | Callable[..., str]] = {
     "manufactured-signal": _manufactured_signal,
     # What got worse, and what is left open.
     "harm-trial": _harm_trial,
-    "harm-unchecked": "The recipe could not be tried on a copy of this study whose truth is known.",
-    "further-from-truth": "Harm on this design: on a copy of the study whose truth is known, "
-    "samples end further from it, at {after:.3f} against {before:.3f} uncorrected.",
+    "harm-unchecked": "The recipe could not be tried on a simulated copy of this study.",
+    "further-from-truth": "Harm on this design: in a simulated copy of the study, samples end "
+    "further from their truth, at {after:.3f} against {before:.3f} uncorrected.",
     "bloom-flattened": "Blooms are flattened: of one put into a copy of the study, {kept:.0%} is "
     "left.",
     "bridges-apart": "Replicates that were left out of the fit end further apart: {before:.3f} "

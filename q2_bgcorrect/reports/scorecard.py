@@ -23,8 +23,9 @@ GROUPS = {
     "The samples themselves": (
         "All distances are Bray-Curtis. The first two columns are from a copy of this study whose "
         "truth is known: its samples are dealt afresh among the batches, like for like, and given "
-        "the estimated bias and a bloom. A sample's move is the share of its reads that changed "
-        "feature. It was thrown if that is over half, and 0.4 above its batch's median.",
+        "the estimated bias and a bloom. Real bias is less regular, so real gains are smaller. A "
+        "sample's move is the share of its reads that changed feature. It was thrown if that is "
+        "over half, and 0.4 above its batch's median.",
         {
             "truth_distance": ("Distance from truth", "{:.3f}"),
             "bloom_kept": ("Bloom kept", PERCENT),
@@ -150,8 +151,8 @@ def _batch_change(before: pd.Series, after: pd.Series) -> str:
 def _sample_change(before: pd.Series, after: pd.Series) -> str:
     """What the harm trial and any bridges show. It starts with a space, unless it is empty."""
     forms = {
-        "truth_distance": " On a copy of this study whose truth is known, a sample's distance from "
-        "its truth goes from {:.3f} to {:.3f}.",
+        "truth_distance": " In a simulated copy of this study, a sample's distance from its truth "
+        "goes from {:.3f} to {:.3f}.",
         "left_out_distance": " Between replicates that were left out of the fit, the distance goes "
         "from {:.3f} to {:.3f}.",
     }
@@ -257,7 +258,7 @@ def scorecard_report(comparison: Comparison) -> Report:
     report.chart(
         "batch-removed",
         charts.side_by_side(panels, share_y=False),
-        "Lower is better; the dotted line is chance. A recipe in orange made something worse.",
+        "Nearer to the dotted line of chance is better. A recipe in orange made something worse.",
     )
     outcome = by_name["flags"].mask(by_name["flags"] == "", "Nothing got worse.")
     for name, verdict in comparison.verdicts.items():

@@ -100,6 +100,11 @@ class Fit:
             )
             steps.append(updater(prior, partial(self._evidence, samples, term), cautious))
         sort = partial(self.population.sort, samples) if self.population else None
+        if self.population and (bridges := self.bridges):
+            # Averages first: beside bridges, they hardly move the batches that no bridge links.
+            self.bridges = None
+            settle(steps, samples.constants)
+            self.bridges = bridges
         settle(steps, samples.constants, sort)
 
         if reference is not None:
