@@ -50,7 +50,7 @@ def test_a_warning_is_known_by_its_severity_and_not_by_its_words(severity, flagg
     rows = pd.DataFrame([(item, "Anything.", "any", severity, "{}")], columns=SUMMARY_COLUMNS)
     summary = qiime2.Artifact.import_data("FitSummary", rows)
     arguments = example("correction_report")
-    arguments["corrected_table"] = arguments["table"]
+    arguments["corrected_table"] = run("run-recipe", **example("correct"))[0]
     text = report_text("correction-report", tmp_path, summary=summary, **arguments)
     assert ("Something got worse" in text) == flagged
 

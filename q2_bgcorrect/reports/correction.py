@@ -40,21 +40,17 @@ def _finding(audit: Audit, problems: list[str]) -> tuple[str, Tone]:
             f"The batches still differ in ways that no correction mends. {figures} Those features "
             f"are left in the table, at {named_shares(audit.unshared_after)} of that batch."
         ), "warning"
+    if unchanged and not problems and advice in (Advice.NO_EFFECT, Advice.NEGLIGIBLE):
+        nothing = "There was no batch effect to remove, and the table is unchanged."
+        return f"{nothing} {figures}", "neutral"
+    if unchanged:
+        why = "for the reason below" if problems else "since no bias was clear enough to remove"
+        return f"The table is unchanged, {why}. {figures}", "warning"
     if problems:
         return (
             "Something got worse, as listed below. Before you use this table, try the compare "
             f"action, or leave out a batch that is unlike the rest. {figures}"
         ), "warning"
-    if unchanged and advice in (Advice.NO_EFFECT, Advice.NEGLIGIBLE):
-        return (
-            f"There was no batch effect to remove, and the table is unchanged. {figures}",
-            "neutral",
-        )
-    if unchanged:
-        return (
-            f"The table is unchanged, since no bias was clear enough to remove. {figures}",
-            "warning",
-        )
     if advice is Advice.NO_EFFECT:
         return (
             f"There was no detectable batch effect, so keep the original table. {figures}",

@@ -55,6 +55,8 @@ def left_out_disagreement(recipe: Recipe, table: Table, design: Design) -> dict[
     """The mean disagreement of the replicates that span batches, each left out of the fit."""
     batch, found = design.need("batch"), []
     groups = list(_repeated(design.need("replicates"), batch).values())
+    if design.need("replicates").nunique() < 2:  # Nothing would be left to fit.
+        return {}
     try:
         for fold in filter(None, (groups[start::FOLDS] for start in range(FOLDS))):
             corrected = _without_sight_of(recipe, table, design, fold[0].append(fold[1:]))

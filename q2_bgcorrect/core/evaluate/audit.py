@@ -53,6 +53,12 @@ def _axes(effects: Effects, distance: str) -> pd.DataFrame:
     return pd.DataFrame(axes, effects.sample_ids, names)
 
 
+def _presence(scorer: Scorer, part: Table) -> Statistic:
+    if not (distances := jaccard(part.detections)).any():  # Every sample has every feature.
+        return Statistic(0.0, 0.0)
+    return scorer.yardstick.factors[0].term.measure(Gower.of(distances), None)
+
+
 def _unshared_after(check: DesignCheck, corrected: Table) -> dict[str, float]:
     if check.unshared is None:
         return {}
@@ -86,7 +92,6 @@ def audit_correction(
     announce("Finding what changed in each sample and feature")
     moves = sample_moves(original.table, corrected, original.design.need("batch"))
     after |= move_scores(moves) | trial[1]
-    presence = scorer.yardstick.factors[0].term.measure(Gower.of(jaccard(part.detections)), None)
     ordinations = {
         distance: {"Before": _axes(scorer.before, distance), "After": _axes(effects, distance)}
         for distance in effects.gowers
@@ -99,7 +104,7 @@ def audit_correction(
         ordinations,
         feature_changes(original.table, corrected),
         moves,
-        presence,
+        _presence(scorer, part),
         effects.factors,
         RepeatedControls(original).frame(result),
         _unshared_after(scorer.check, corrected),

@@ -101,7 +101,11 @@ def _worse(before: pd.Series, after: pd.Series) -> Iterator[tuple[str, Finding]]
     yield from harms(before, after)
     for share in Share.among(before.index, *TECHNICAL_TERMS):
         old, new = pair(share.key)
-        if new > 1.1 * max(old, before[share.chance]) + 0.005:
+        # A confounder's share grows by itself when the batch's part of the variance goes.
+        batch, scale = pair(Share("batch", share.distance).key), 1.0
+        if share.column:
+            scale = max((1 - batch[1]) / max(1 - batch[0], 1e-9), 1)
+        if new > 1.1 * scale * max(old, before[share.chance]) + 0.005:
             figures = {"distance": share.distance, "column": share.column}
             yield share.key, warning("more-batch", **figures, before=old, after=new)
     yield from _biology_lost(before, after)

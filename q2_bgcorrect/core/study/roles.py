@@ -35,6 +35,7 @@ class Demands:
     may_be_empty: frozenset[str] = frozenset()  # Roles. Replicates and subjects always may.
     classes: bool = False  # The phenotype is labels, however it is written.
     only_labelled: bool = False  # Samples with no phenotype take no part.
+    excused: tuple[str, ...] = ()  # Standards, which have no biology to protect.
 
 
 FOR_MODELS = Demands()

@@ -50,6 +50,7 @@ class Study:
         aside, remarks = _declared_samples(metadata, everyone.cells.index, roles)
         if known is not None:
             aside = aside[~(aside.index.isin(known) & (aside == STANDARD))]
+            demands = replace(demands, excused=tuple(known))
         taking_part = ~samples.ids.isin(aside.index) & (True if among is None else among)
         if demands.only_labelled and roles.phenotype is not None:
             phenotype = without_missing_words(find_column(everyone.cells, roles.phenotype))
@@ -200,7 +201,8 @@ def _read_roles(
             if role in demands.may_be_empty:
                 require_two_values(column)
             elif role not in ("replicates", "subject"):
-                _complete(columns, column, source)
+                excused = column.index.isin(demands.excused if role == "protect" else [])
+                _complete(columns, column[~excused], source)
     return named
 
 

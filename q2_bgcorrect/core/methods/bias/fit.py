@@ -6,6 +6,7 @@ from functools import partial, reduce
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_matrix
 
 from ...numerics.sparse import Sparse
 from ...runtime.progress import Progress
@@ -18,22 +19,22 @@ from .constants import Constants
 from .factors import Evidence, Samples, Term, ratio
 from .make_up import standardised
 from .population import Population
-from .shrinkage import Shrinkage
+from .shrinkage import Shrinkage, bounded
 from .specimens import Specimens
 
 COMMON_DEVIATION = 2.0  # Of the prior for the bias that all samples share.
 LEAST_ASSUMED_DEPTH = 1e4  # Of proportions, which do not say how many reads they came from.
 SAMPLES_PER_BATCH = 4  # A kind needs this many, on average, to get factors of its own.
 
-Step = Callable[[], float]  # Updates one term, and gives the size of the change.
+Update = Callable[[], float]  # Updates one term, and gives the size of the change.
 
 
-def updater(prior: Shrinkage, evidence: Callable[[], Evidence], cautious: bool) -> Step:
+def updater(prior: Shrinkage, evidence: Callable[[], Evidence], cautious: bool) -> Update:
     """If `cautious`, a term whose bias is not clearly there has none."""
 
     def update() -> float:
         before, change = prior.term.logs, prior.update(evidence())
-        if cautious and prior.support < prior.constants.least_support:
+        if cautious and not prior.is_clear:
             prior.term.logs = np.zeros(before.shape)
             return float(before.any())
         return change
@@ -41,7 +42,9 @@ def updater(prior: Shrinkage, evidence: Callable[[], Evidence], cautious: bool) 
     return update
 
 
-def settle(steps: list[Step], constants: Constants, sort: Callable[[], None] | None = None) -> None:
+def settle(
+    steps: list[Update], constants: Constants, sort: Callable[[], None] | None = None
+) -> None:
     """Take the steps in turn until they change little, and the samples have been sorted again."""
     progress = Progress("Estimating the bias")
     for done in range(constants.most_rounds):
@@ -49,9 +52,8 @@ def settle(steps: list[Step], constants: Constants, sort: Callable[[], None] | N
             sort()
         change = sum(step() for step in steps)
         progress.update(f"round {done + 1}")
-        if not change or (
-            change < constants.settled and not (sort and done < constants.sorting_round)
-        ):
+        to_be_sorted = sort and done < constants.sorting_round
+        if not change or (change < constants.settled and not to_be_sorted):
             break
 
 
@@ -78,9 +80,8 @@ class Fit:
         shared = []
         if is_standard.any():
             held = known.take(is_standard).take_features(np.flatnonzero(modelled)).stored
-            self.standards = Specimens(
-                np.where(is_standard, is_standard.cumsum() - 1, -1), depths, held
-            )
+            groups = np.where(is_standard, is_standard.cumsum() - 1, -1)
+            self.standards = Specimens(groups, depths, held)
             shared = [Term.blank(np.zeros(size, np.intp), width)]
         self.samples = Samples(table.detections, modelled, self.terms + shared, constants)
 
@@ -89,7 +90,7 @@ class Fit:
         samples, batch = self.samples, self.terms[0]
         if self.population:
             self.population.sort(samples)
-        steps: list[Step] = [self._update_shared] if self.standards else []
+        steps: list[Update] = [self._update_shared] if self.standards else []
         for term in sorted(self.terms, key=lambda term: len(term.logs)):  # Outer levels first.
             if cautious and self._explained_by_make_up(term):
                 term.variances = np.zeros(term.logs.shape)
@@ -124,7 +125,7 @@ class Fit:
         prior = Shrinkage(trial, self.abundances, np.bincount(term.codes), self.samples.constants)
         prior.update(self._evidence(self.samples, term))
         self.population.biology = strict
-        return prior.support < prior.constants.least_support
+        return not prior.is_clear
 
     def by_kind(self) -> dict[int, np.ndarray]:
         """Each kind's departures from the batches' log factors, where it clearly has some."""
@@ -163,7 +164,8 @@ class Fit:
         informed = evidence.weight > 0
         term.variances = informed / (evidence.weight + COMMON_DEVIATION**-2)
         logs = (term.logs * evidence.weight + evidence.score) * term.variances
-        logs -= informed * ratio(logs.sum(), informed.sum())
+        logs -= ratio((logs * evidence.weight).sum(), evidence.weight.sum())
+        logs = bounded(logs, evidence.weight, self.samples.constants)
         change, term.logs = np.abs(logs - term.logs).max(), logs
         return float(change)
 
@@ -200,14 +202,15 @@ def _depths(table: Table) -> np.ndarray:
 
 
 def _known_compositions(table: Table, design: Design) -> Sparse:
-    """As the table is laid out. Samples that are not standards are empty."""
-    from scipy.sparse import csr_matrix
+    """As the table is laid out. Samples that are not standards are empty.
 
+    A member with no read is left out: its reads more likely went under another name.
+    """
     if (expected := design.expected) is None:
         return Sparse(csr_matrix(table.shape))
     cells = expected.detections.stored.tocoo()
     rows = table.sample_ids.get_indexer(expected.sample_ids)[cells.row]
     columns = table.feature_ids.get_indexer(expected.feature_ids)[cells.col]
     kept = (rows >= 0) & (columns >= 0)
-    kept[kept] = table.values.detected()[columns[kept]] > 0
-    return Sparse(csr_matrix((cells.data[kept], (rows[kept], columns[kept])), table.shape))
+    known = csr_matrix((cells.data[kept], (rows[kept], columns[kept])), table.shape)
+    return Sparse(known.multiply(table.detections.stored.astype(bool)).tocsr())

@@ -93,9 +93,13 @@ class Population:
         return comparison.evidence()
 
     def compared(self) -> np.ndarray:
-        """The batches that have samples like another batch's."""
-        shared = [np.unique(self.batches[own.rows]) for own in self.sets]
-        return np.unique(np.concatenate([own[: len(own) * (len(own) > 1)] for own in shared]))
+        """The batches in which a fair share of the samples are like another batch's."""
+        shared = np.zeros(len(self.batches), bool)
+        for own in self.sets:
+            shared[own.rows] = np.ptp(self.batches[own.rows]) > 0
+        batches = self.batches[self.rows]
+        shares = ratio(np.bincount(batches, shared[self.rows]), np.bincount(batches))
+        return np.flatnonzero(shares >= kinds.LEAST_MIXED)
 
 
 def subject_weights(design: Design) -> np.ndarray:

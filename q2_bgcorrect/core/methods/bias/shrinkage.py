@@ -34,6 +34,14 @@ class Shrinkage:
         self.reliabilities: np.ndarray | None = None
         self.support = 0.0  # The log likelihood ratio of the fitted prior against no bias.
 
+    @property
+    def is_clear(self) -> bool:
+        """Variances from very few samples, in all or in each level, overstate the support."""
+        samples, levels = self.sizes.sum(), len(self.sizes)
+        doubt = self.constants.few_samples * levels / max(samples - levels, 1) ** 2
+        doubt += self.constants.small_levels * levels * (levels / max(samples - levels, 1)) ** 2
+        return self.support >= self.constants.least_support + doubt
+
     def update(self, evidence: Evidence) -> float:
         """Gives the mean change in a sample's log factors."""
         term, precisions = self.term, evidence.precisions
@@ -55,8 +63,7 @@ class Shrinkage:
             slopes += own[3:] @ importance[part]
         if len(logs) > 2:
             self._rescale_levels(*slopes)
-        reach = np.minimum(self.constants.reach * np.sqrt(precisions), self.constants.largest_log)
-        np.clip(logs, -reach, reach, out=logs)
+        logs = bounded(logs, precisions, self.constants)
         change = self.sizes @ np.abs(logs - term.logs) @ self.abundances / self.sizes.sum()
         term.logs = logs
         return float(change)
@@ -138,6 +145,12 @@ class Shrinkage:
         logs, weight = 2 * np.log(self.level_scales), self.constants.prior_features
         logs += np.clip((score - weight * logs) / (information + weight), -1, 1)
         self.level_scales = np.exp((logs - logs.mean()) / 2)
+
+
+def bounded(logs: np.ndarray, precisions: np.ndarray, constants: Constants) -> np.ndarray:
+    """A large factor that is wrong does great harm, so it takes a precise estimate."""
+    reach = np.minimum(constants.reach * np.sqrt(precisions), constants.largest_log)
+    return np.clip(logs, -reach, reach, out=logs)
 
 
 def _mean(estimates: np.ndarray, weights: np.ndarray) -> np.ndarray | float:

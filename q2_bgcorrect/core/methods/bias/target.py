@@ -76,6 +76,7 @@ class Target:
             return comparison.evidence()
 
         sort()
-        prior = Shrinkage(term, self.abundances, np.array([1, 0]), samples.constants, FITTED)
+        sizes = np.array([len(rows), len(rows)])
+        prior = Shrinkage(term, self.abundances, sizes, samples.constants, FITTED)
         settle([updater(prior, evidence, cautious)], samples.constants, sort)
         return term.logs[NEW] if matched else None

@@ -1,6 +1,6 @@
 """One factor for each feature and batch, shrunk by its evidence: see docs/methods/calibrate.md."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import ClassVar
 
 import numpy as np
@@ -58,16 +58,20 @@ class Calibrate(Correction):
     reference_batch: str | None = None
 
     def memory(self, size: Size) -> float:
-        modelled = np.count_nonzero(size.detected >= size.batches)
-        return size.sparse + 8.0 * 24 * size.batches * modelled + 8.0 * 400 * size.samples
+        factors = size.batches * np.count_nonzero(size.detected >= size.batches)
+        return size.sparse + 8.0 * (20 * factors + 300 * size.samples)
 
     def check_design(self, table: Table, design: Design) -> None:
-        if design.expected is None or design.need("batch").nunique() > 1:
-            super().check_design(table, design)
+        batch, ordinary = design.need("batch"), design
+        if design.expected is None or batch.nunique() > 1:
+            super().check_design(table, replace(design, protect=None))
         if design.confounders is not None:
-            others = design.confounders.drop(columns=design.need("batch").name, errors="ignore")
+            others = design.confounders.drop(columns=batch.name, errors="ignore")
             require_variation(others, design.source, None)
-            require_separable(pd.concat(design.technical, axis=1), design.protect)
+        if design.expected is not None:
+            ordinary = design.take(~table.sample_ids.isin(design.expected.sample_ids))
+        if len(ordinary.need("batch")):
+            require_separable(pd.concat(ordinary.technical, axis=1), ordinary.protect)
 
     def _fit(self, table: Table, design: Design) -> None:
         design = design if self.heeds_phenotype else design.without_phenotype()
@@ -81,9 +85,8 @@ class Calibrate(Correction):
         self.confounders_ = list(zip(design.technical[1:], fit.terms[1:], strict=True))
         self.estimates_ = Estimates.of(fit, design, table.feature_ids)
         if fit.population:
-            for field, value in vars(
-                Target.of(fit.population, fit.samples, fit.abundances)
-            ).items():
+            target = Target.of(fit.population, fit.samples, fit.abundances)
+            for field, value in vars(target).items():
                 setattr(self, f"{field}_", value)
         departures = fit.by_kind() if self.cautious else {}
         self.departing_ = np.array(list(departures), int)
