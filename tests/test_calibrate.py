@@ -111,3 +111,19 @@ def test_the_plot_names_the_largest_bias():
     table.loc[first, feature := table.sum().sort_values().index[-4]] *= 9
     bias = run("calibrate", table=artifact(table), metadata=counts.metadata, batch="study").bias
     assert f"largest bias is that of '{feature}'" in text_of(run("plot-bias", bias=bias)[0])
+
+
+def test_a_member_that_the_standards_reads_lack_leaves_the_other_samples_alone():
+    studies = simulate_studies(90, 40, 3, zeros=0, batch_effect=0, with_truth=True)
+    counts = studies.table.to_frame()
+    truth = pd.DataFrame(studies.truth, counts.index, counts.columns)
+    counts.loc[counts.index[:3], member := counts.sum().nlargest(3).index[-1]] = 0
+    corrected, _ = calibrate(counts, studies.metadata, truth.head(3))
+    assert_close((corrected[member] / counts[member])[3:].median(), 1, 0.1)
+
+
+def test_standards_need_no_value_of_a_protected_column():
+    metadata = STUDIES.metadata.copy()
+    metadata.loc[TRUTH.index[:6], ["age", "disease"]] = np.nan
+    corrected, _ = calibrate(COUNTS, metadata, TRUTH.head(6), protect=["age", "disease"])
+    assert distance(corrected) < distance(COUNTS) / 3

@@ -154,3 +154,27 @@ def test_samples_that_do_not_fit_the_batch_they_name_are_reported(seed, recipe):
     renamed = studies.metadata.replace({"study-1": "new", "study-2": "study-1"})
     found = findings_of(applied(studies, fitted, recipe, renamed).summary)
     assert found["batch-misfit"] == {"batch": "study-1", "samples": 20, "closer": "study-2"}
+
+
+@pytest.mark.parametrize("features", [2, 20])
+def test_a_table_with_no_zeros_gets_its_report(features):
+    studies = simulate_studies(60, features, 3, zeros=0)
+    arguments = arguments_of(studies) | {"table": artifact(studies.table.to_frame() + 1)}
+    text = text_of(run("correct", **arguments).visualization)
+    assert "How far each sample moved" in text
+    assert "Jaccard" not in text
+
+
+@pytest.mark.parametrize("materials", [1, 2])
+def test_a_ring_trial_of_one_or_two_materials_is_corrected(materials):
+    studies = simulate_studies(9 * materials, 60, 3, replicates=9, zeros=0.1)
+    scores = scores_of(studies, ["auto"], replicates="subject")
+    key = "replicate_distance" if materials == 1 else "left_out_distance"
+    assert scores[key]["auto"] < scores[key]["none"] / 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_confounder_with_no_effect_is_not_said_to_get_worse(seed):
+    studies = simulate_studies(48, 60, 4, zeros=0, batch_effect=1.5, seed=seed)
+    studies.metadata["plate"] = [f"plate {number % 8}" for number in range(48)]
+    assert "More effect" not in scores_of(studies, ["auto"], confounders=["plate"])["flags"]["auto"]

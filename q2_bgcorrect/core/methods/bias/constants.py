@@ -23,5 +23,5 @@ class Constants:
     importance_power: float = 0.5  # A feature's say in the prior is this power of its abundance,
     typical_power: float = 0.25  # and its say in which factor counts as 1 is this one.
     least_support: float = 0.5  # The log likelihood ratio from which `auto` accepts a bias.
-    few_samples: float = 12.0  # These two raise it for tiny studies, and for tiny batches.
-    small_levels: float = 1.0
+    few_samples: float = 12.0  # These two raise it for tiny studies, and for many batches.
+    many_levels: float = 0.3

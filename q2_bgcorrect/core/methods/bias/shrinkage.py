@@ -36,10 +36,10 @@ class Shrinkage:
 
     @property
     def is_clear(self) -> bool:
-        """Variances from very few samples, in all or in each level, overstate the support."""
+        """Chance gives more support where there are very few samples, or many levels."""
         samples, levels = self.sizes.sum(), len(self.sizes)
         doubt = self.constants.few_samples * levels / max(samples - levels, 1) ** 2
-        doubt += self.constants.small_levels * levels * (levels / max(samples - levels, 1)) ** 2
+        doubt += self.constants.many_levels * max(levels - 2, 0)
         return self.support >= self.constants.least_support + doubt
 
     def update(self, evidence: Evidence) -> float:

@@ -18,6 +18,8 @@ TAIL_DEGREES = 4.0  # Errors follow a t distribution, so that one wild count car
 # Specimens that disagree among themselves foretell other specimens' bias worse still: their noise
 # counts this many times over. The noise of counting reads counts once.
 DISTRUST = 5.0
+REWEIGHINGS = 2
+ALONE = 0.9  # A sample with this share of the weight on a factor is its only witness.
 ADDED_READS = 0.25  # Keeps the log of a zero finite.
 
 
@@ -96,39 +98,44 @@ class Specimens:
             for t in samples.terms
             if t.variances is not None
         )
-        values, weights = gaps.values, 1 / variances
-        for _ in range(2):
+        cell_of, cells = pd.factorize(term.codes[gaps.rows] * samples.width + gaps.places)
+        values, weights, fitted = (
+            gaps.values,
+            1 / variances,
+            any(t.logs.any() for t in samples.terms),
+        )
+        alone = weights > ALONE * np.bincount(cell_of, weights)[cell_of]
+        for _ in range(REWEIGHINGS):
             free = np.ones(len(values))
             for sets in (owners, gaps.pairs) if bridged else (owners,):
-                sums = np.bincount(sets, weights)[sets]
-                values = values - np.bincount(sets, weights * values)[sets] / sums
-                free *= 1 - weights / sums
-            squares = ratio(values**2, free) + doubt
+                values, kept = _centred(values, weights, sets)
+                free *= kept
+            # Noise is how samples disagree with each other or, if one is alone, with the estimate.
+            left, kept = _centred(values, weights, cell_of)
+            left, kept = np.where(alone, values, left), np.where(alone, 1, kept)
+            # A wild count is one far from the estimate or, before there is any, from the others.
+            squares = ratio(values**2, free) + doubt if fitted else ratio(left**2, free * kept)
             weights = (TAIL_DEGREES + 1) / (TAIL_DEGREES * variances + squares)
         tamed = weights * variances
         weights = tamed / (DISTRUST * noise + gaps.counting)
-        doses = 1.0 if term.doses is None else term.doses[gaps.rows]
-        cell_of, cells = pd.factorize(term.codes[gaps.rows] * samples.width + gaps.places)
-
-        # Noise is how specimens disagree with each other or, where one is alone, with the estimate.
-        sums = np.bincount(cell_of, weights)[cell_of]
-        alone = weights > 0.9 * sums
-        left = np.where(
-            alone, values, values - np.bincount(cell_of, weights * values)[cell_of] / sums
-        )
-        degrees = np.where(
-            alone, np.maximum(free - weights * doubt, 0), free * (1 - weights / sums)
-        )
+        degrees = np.maximum(free * kept - alone * weights * doubt, 0)
         excess = (tamed * left**2 - degrees * gaps.counting) / gaps.faintness
         say = np.square(noise / variances)
         of_noise = [np.bincount(groups, say * part, len(self.noise)) for part in (excess, degrees)]
 
+        doses = 1.0 if term.doses is None else term.doses[gaps.rows]
         dosed = weights * doses * (free > 1e-9)
         contrast = weight = np.bincount(cell_of, dosed * doses)
         if bridged and len(cells):
             shared, keys = pd.factorize(gaps.pairs.astype(np.int64) * len(cells) + cell_of)
             totals = np.bincount(gaps.pairs, weights)[keys // len(cells)]
-            fitted = np.bincount(shared, dosed) ** 2 / totals
-            contrast = np.maximum(weight - np.bincount(keys % len(cells), fitted), 0)
+            explained = np.bincount(shared, dosed) ** 2 / totals
+            contrast = np.maximum(weight - np.bincount(keys % len(cells), explained), 0)
         score = np.bincount(cell_of, dosed * values)
         return cells, np.array([score, weight, contrast]), np.array(of_noise)
+
+
+def _centred(values: np.ndarray, weights: np.ndarray, sets: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Less each set's weighted mean, and the share of each value's variance that this leaves."""
+    sums = np.bincount(sets, weights)[sets]
+    return values - np.bincount(sets, weights * values)[sets] / sums, 1 - weights / sums
