@@ -6,6 +6,7 @@ The twins and the harm checks are the scripts that come with the public data.
 import importlib
 import sys
 from collections.abc import Iterator
+from itertools import product
 from types import ModuleType
 
 import numpy as np
@@ -62,8 +63,11 @@ def harm() -> Rows:
         }
 
 
-def _aucs(recipe: str, table: Table, design: Design, scheme: str, seed: int) -> pd.Series:
-    parts, protocol = folds.part_names(design, scheme, 1), lodo.Protocol(random_seed=seed)
+def _aucs(
+    recipe: str, table: Table, design: Design, scheme: str, seed: int, pooled: bool = False
+) -> pd.Series:
+    parts = folds.part_names(design, scheme, 1)
+    protocol = lodo.Protocol(pooled=pooled, random_seed=seed)
     held_out = (fold for part in parts for fold in folds.folds_of(part, design, scheme, seed))
     frames = [lodo.predict_fold(recipe, [table], design, f, protocol).predictions for f in held_out]
     return HeldOutFolds.of(pd.concat(frames, ignore_index=True)).scores[recipe]
@@ -78,13 +82,16 @@ def seven_diseases() -> Rows:
     """The mean AUC over every held-out study."""
     folders = sorted(path.parent.name for path in SHARED.glob("data/li-diseases/*/metadata.tsv"))
     diseases = [_studies(f"li-diseases/{name}") for name in folders]
-    for recipe in ("none", *RECIPES[:3]):
-        with using_threads():
+    for recipe, pooled in [("none", False), *product(RECIPES[:3], (False, True))]:
+        with using_threads(1):
             means = [
-                pd.concat([_aucs(recipe, *own, folds.LODO, seed) for own in diseases]).mean()
+                pd.concat(
+                    [_aucs(recipe, *own, folds.LODO, seed, pooled) for own in diseases]
+                ).mean()
                 for seed in FOREST_SEEDS
             ]
-        yield {"recipe": recipe, **pd.Series(means).agg(["mean", "min", "max"]).round(3)}
+        figures = pd.Series(means).agg(["mean", "min", "max"]).round(3)
+        yield {"recipe": recipe, "pooled": pooled, **figures}
 
 
 def shuffled_labels() -> Rows:

@@ -161,7 +161,7 @@ def test_a_table_with_no_zeros_gets_its_report(features):
     studies = simulate_studies(60, features, 3, zeros=0)
     arguments = arguments_of(studies) | {"table": artifact(studies.table.to_frame() + 1)}
     text = text_of(run("correct", **arguments).visualization)
-    assert "How far each sample moved" in text
+    assert "Before and after" in text
     assert "Jaccard" not in text
 
 
